@@ -1,0 +1,67 @@
+"""A detector is an orbit and a noise model. The missions are rows of a table."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayesmap.instrument.constants import SPEED_OF_LIGHT
+from bayesmap.instrument.orbits import Heliocentric, Orbit, Stationary
+from bayesmap.instrument.tdi import REVERSED, TDI
+
+
+@dataclass(frozen=True)
+class LinkNoise:
+    """Position noise on each link and acceleration noise on each test mass, as in the LISA proposal.
+
+    The nominal levels are one-sided and divided by (2L)²: `position` is N_p [1/Hz], `acceleration` N_a [s⁻⁴/Hz].
+    """
+
+    position: float
+    acceleration: float
+
+    def shapes(self, freqs: np.ndarray) -> np.ndarray:
+        """S_p / N_p and S_a / N_a, which make strain spectra of the levels, (2, freq), at `freqs` [Hz]."""
+        position = 1 + (2e-3 / freqs) ** 4
+        acceleration = (1 + (4e-4 / freqs) ** 2) * (1 + (freqs / 8e-3) ** 4) / (2 * np.pi * freqs) ** 4
+        return np.stack([position, acceleration])
+
+
+@dataclass(frozen=True)
+class Detector:
+    """Three spacecraft on an `orbit`, `arm_length` [m] apart."""
+
+    name: str
+    arm_length: float
+    orbit: Orbit
+    noise: LinkNoise
+
+    def frozen_at(self, time: float) -> Self:
+        """The same detector, held still where it is at `time` [s]."""
+        return replace(self, orbit=Stationary(self.orbit, time))
+
+    def arm_phase(self, freqs: np.ndarray) -> np.ndarray:
+        """u = 2πfL/c [rad] at `freqs` [Hz]."""
+        return 2 * np.pi * freqs * self.arm_length / SPEED_OF_LIGHT
+
+    def noise_mixing(self, freqs: np.ndarray, tdi: TDI) -> np.ndarray:
+        """How the six position and the six test-mass noises enter the channels, (2, freq, channel, source)."""
+        u = self.arm_phase(freqs)
+        links = tdi.mixing(u)
+        # A test mass enters the link that ends on it, and one light travel time later the link that starts from it.
+        return np.stack([links, links + np.exp(-1j * u)[:, None, None] * links[..., REVERSED]])
+
+    def noise_templates(self, freqs: np.ndarray, tdi: TDI) -> np.ndarray:
+        """The noise covariance for N_p = 1 and for N_a = 1, (2, freq, channel, channel), at `freqs` [Hz]."""
+        mixing = self.noise_mixing(freqs, tdi)
+        return self.noise.shapes(freqs)[..., None, None] * (mixing @ mixing.conj().mT)
+
+    def noise_covariance(self, freqs: np.ndarray, tdi: TDI) -> np.ndarray:
+        """The one-sided noise covariance [1/Hz] at the nominal levels, (freq, channel, channel), at `freqs` [Hz]."""
+        position, acceleration = self.noise_templates(freqs, tdi)
+        return self.noise.position * position + self.noise.acceleration * acceleration
+
+
+LISA = Detector("lisa", 2.5e9, Heliocentric(2.5e9), LinkNoise(position=9e-42, acceleration=3.6e-49))
+
+DETECTORS = {detector.name: detector for detector in (LISA,)}

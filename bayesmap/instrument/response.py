@@ -1,0 +1,170 @@
+"""The response to an unpolarised background, built from single links.
+
+For a sky of power P(n), with ∫P = 1, the covariance of the channels is S_h(f) ∫ γ(t, f, n) P(n) dn, where
+γ_IJ = ½ Σ_pol F_I conj(F_J) and n points at the source.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.polynomial import chebyshev, legendre
+from numpy.typing import ArrayLike
+from scipy.special import spherical_jn
+
+from bayesmap.arrays import Array, jax
+from bayesmap.instrument.constants import SPEED_OF_LIGHT
+from bayesmap.instrument.detector import Detector
+from bayesmap.instrument.hermitian import pack, unpack
+from bayesmap.instrument.tdi import LINKS, TDI, XYZ
+from bayesmap.sphere.frames import angles, unit_vector
+from bayesmap.sphere.harmonics import lmax_of, n_modes, to_complex
+from bayesmap.sphere.quadrature import GaussGrid
+from bayesmap.sphere.rotation import seen_from
+
+EXACT = 1e-11
+"""The relative size of the multipoles that an exact response leaves out."""
+
+
+def link_response(positions: np.ndarray, freqs: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """δL/L of each link for a wave of unit strain, (freq, link, direction, polarisation).
+
+    The spacecraft are at `positions` [m], (craft, xyz), and the sources in `directions`, (direction, xyz).
+    """
+    receiver, sender = positions[np.transpose(LINKS)]
+    length = np.linalg.norm(receiver - sender, axis=-1, keepdims=True)
+    along = (receiver - sender) / length
+    theta, phi = angles(directions)
+    south, east = along @ unit_vector(theta + np.pi / 2, phi).T, along @ unit_vector(np.pi / 2, phi + np.pi / 2).T
+    projection = np.stack([south**2 - east**2, 2 * south * east], axis=-1)
+
+    half_k = np.pi * freqs[:, None, None] / SPEED_OF_LIGHT
+    envelope = np.sinc(half_k * length * (1 + along @ directions.T) / np.pi)
+    phase = np.exp(1j * half_k * ((receiver + sender) @ directions.T - length))
+    return 0.5 * projection * (envelope * phase)[..., None]
+
+
+def _antenna_products(
+    detector: Detector, tdi: TDI, positions: np.ndarray, freqs: np.ndarray, directions: np.ndarray
+) -> np.ndarray:
+    """γ, (freq, direction, channel, channel), with the spacecraft at `positions` [m], (craft, xyz)."""
+    links = link_response(positions - positions.mean(axis=0), freqs, directions) / 2  # strain is δL / 2L
+    patterns = np.einsum("fck,fkdp->fdcp", tdi.mixing(detector.arm_phase(freqs)), links, optimize=True)
+    return 0.5 * patterns @ patterns.conj().mT
+
+
+def point_response(
+    detector: Detector, times: ArrayLike, freqs: ArrayLike, theta: ArrayLike, phi: ArrayLike, tdi: TDI = XYZ
+) -> np.ndarray:
+    """γ, complex, (time, freq, direction, channel, channel).
+
+    At `times` [s] and `freqs` [Hz], for sources at ecliptic colatitudes `theta` and longitudes `phi` [rad].
+    """
+    directions = unit_vector(theta, phi).reshape(-1, 3)
+    orbit = detector.orbit.positions(np.atleast_1d(times))
+    return np.stack([_antenna_products(detector, tdi, at, np.atleast_1d(freqs), directions) for at in orbit])
+
+
+def band_limit(detector: Detector, fmax: float, tolerance: float = EXACT) -> int:
+    """The degree beyond which the multipoles of γ are below `tolerance` of its size, up to `fmax` [Hz].
+
+    γ is a polynomial of degree 4 in n, times plane waves across at most one arm.
+    """
+    u = detector.arm_phase(np.asarray(fmax))
+    order = np.arange(int(u) + 2, 2 * int(u) + 40)
+    return 3 + int(order[np.argmax(spherical_jn(order, u) < tolerance)])
+
+
+@lru_cache(maxsize=8)
+def _multipole_table(detector: Detector, tdi: TDI, freqs: tuple[float, ...], lmax: int) -> np.ndarray:
+    """Real multipoles of γ in the triangle's own axes, packed, (mode, channel, channel, freq)."""
+    grid, triangle = GaussGrid(lmax + band_limit(detector, max(freqs))), detector.orbit.triangle()
+    directions, table = grid.directions, []
+    for batch in np.array_split(freqs, 1 + len(freqs) * directions.size // 1_000_000):
+        gamma = pack(_antenna_products(detector, tdi, triangle, batch, directions.reshape(-1, 3)))
+        table.append(grid.analyse(gamma.reshape(3, 3, len(batch), *directions.shape[:2]), lmax))
+    return np.ascontiguousarray(np.moveaxis(np.concatenate(table, axis=2), -1, 0))
+
+
+def _interpolation(points: np.ndarray, phase_rate: float) -> tuple[np.ndarray, np.ndarray | None]:
+    """Nodes that fix, to rounding, a function whose phase turns no faster than `phase_rate`.
+
+    Returns them with the matrix (node, point) that interpolates, or the `points` and None where those are fewer.
+    """
+    centre, half_width = (points.max() + points.min()) / 2, np.ptp(points) / 2
+    count = 24 + int(1.5 * phase_rate * half_width)
+    if len(points) <= count:
+        return points, None
+    if half_width == 0:
+        return points[:1], np.ones((1, len(points)))
+    nodes = chebyshev.chebpts1(count)
+    at_nodes, at_points = (chebyshev.chebvander(x, count - 1).T for x in (nodes, (points - centre) / half_width))
+    return centre + half_width * nodes, np.linalg.solve(at_nodes, at_points)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class SkyResponse:
+    """∫ γ P dn at a set of times and frequencies, as a linear function of the weights of some basis skies.
+
+    A rigid constellation only rotates, so each sky is turned into its axes and meets one table that is fixed in time.
+    Both are smooth, and are held at no more nodes than they need.
+    """
+
+    views: Array  # (sky, time node, mode): the multipoles of each basis sky, in the triangle's axes
+    table: Array  # (mode, channel, channel, freq node)
+    to_times: Array | None  # (time node, time), unless the nodes are the times
+    to_freqs: Array | None  # (freq node, freq), likewise
+    gain: Array  # (freq,): the channels' power over that of their Michelson strains
+
+    def __call__(self, weights: Array) -> Array:
+        """The packed response (..., channel, channel, time, freq) to the sum of the skies with `weights` (..., sky)."""
+        xp = weights.__array_namespace__()
+        view = xp.tensordot(weights, self.views, axes=1)
+        response = xp.einsum("...tm,mijf->...ijtf", view, self.table, optimize="greedy")
+        if self.to_times is not None:
+            response = self.to_times.T @ response
+        if self.to_freqs is not None:
+            response = response @ self.to_freqs
+        return self.gain * response
+
+    @property
+    def size(self) -> int:
+        """The number of elements in the responses to all basis skies."""
+        return 9 * len(self.views) * self.gain.size * (self.views if self.to_times is None else self.to_times).shape[1]
+
+
+def sky_response(
+    detector: Detector, times: np.ndarray, freqs: np.ndarray, skies: np.ndarray, tdi: TDI = XYZ, span: float = 0.0
+) -> SkyResponse:
+    """The response to `skies` (sky, mode), real ecliptic multipoles, averaged over `span` [s] around each time."""
+    lmax, orbit = lmax_of(skies.shape[-1]), detector.orbit
+    turn_rate = 2 * lmax * 2 * np.pi / orbit.period  # the triangle's normal goes round, and it spins about that
+    time_nodes, to_times = _interpolation(orbit.fold(times), turn_rate)
+    offsets, shares = legendre.leggauss(int(np.ceil(1 + turn_rate * span)))
+    views = sum(
+        share / 2 * seen_from(orbit.axes(time_nodes + offset * span / 2), skies)
+        for offset, share in zip(offsets, shares, strict=True)
+    )
+    freq_nodes, to_freqs = _interpolation(freqs, 3 * detector.arm_phase(np.ones(1))[0])
+    table = _multipole_table(detector, tdi.as_michelson(), tuple(freq_nodes), lmax)
+    gain = np.abs(tdi.transfer(detector.arm_phase(freqs))) ** 2
+    return SkyResponse(np.ascontiguousarray(np.swapaxes(views, 0, 1)), table, to_times, to_freqs, gain)
+
+
+def harmonic_response(
+    detector: Detector, times: ArrayLike, freqs: ArrayLike, lmax: int, tdi: TDI = XYZ, span: float = 0.0
+) -> np.ndarray:
+    """γ_lm = ∫ γ Y_lm dn for the complex ecliptic harmonics, (time, freq, channel, channel, mode).
+
+    (l, m) is at index l² + l + m, and the sky Σ a_lm Y_lm has the response Σ a_lm γ_lm. The result is averaged over
+    `span` [s] around each of the `times` [s]. It is large: for a given sky, `sky_response` needs far less.
+    """
+    basis = np.eye(n_modes(lmax))
+    response = sky_response(detector, np.atleast_1d(times), np.atleast_1d(freqs), basis, tdi, span)
+    by_real_mode = np.stack([unpack(packed) for packed in response(basis)], axis=-1)
+    m, l = np.triu_indices(lmax + 1)
+    overlap, change = to_complex(basis), np.zeros_like(basis, complex)  # ∫ (real harmonic) conj(Y_lm) dn
+    change[:, l * (l + 1) - m] = (-1) ** m * overlap
+    change[:, l * (l + 1) + m] = overlap.conj()
+    return by_real_mode @ change

@@ -1,0 +1,80 @@
+"""Channels, as a matrix of delays applied to the six links."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+LINKS = ((0, 1), (1, 2), (2, 0), (0, 2), (2, 1), (1, 0))
+"""(receiver, sender) of each link, in the usual order 12, 23, 31, 13, 32, 21."""
+
+REVERSED = [LINKS.index((sender, receiver)) for receiver, sender in LINKS]
+"""For each link, the one that runs the other way along its arm."""
+
+XYZ_TO_AET = np.array([[-1, 0, 1], [1, -2, 1], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])
+"""The orthonormal combinations whose noise is uncorrelated when the arms are equal."""
+
+_OUTWARD = np.eye(3, 6) - np.eye(6)[[LINKS.index((craft, (craft + 2) % 3)) for craft in range(3)]]
+
+Units = Literal["strain", "doppler"]
+
+
+@dataclass(frozen=True)
+class TDI:
+    """Three channels of one detector.
+
+    Generation 0 is the plain Michelson interferometer at each spacecraft, and 1 and 2 are the X, Y, Z of time-delay
+    interferometry. With `aet` they are combined by `XYZ_TO_AET`. The `units` are strain, which is the change of path
+    over twice the arm length, or ``"doppler"``, which is fractional frequency.
+
+    Methods take u = 2πfL/c, (freq,): the phase of the wave over one arm.
+    """
+
+    generation: int = 1
+    aet: bool = False
+    units: Units = "strain"
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        """The channels' names."""
+        if self.aet:
+            return ("A", "E", "T")
+        return ("X", "Y", "Z") if self.generation else ("M1", "M2", "M3")
+
+    @property
+    def rotation(self) -> np.ndarray:
+        """The matrix (3, 3) from the channels centred on each spacecraft to these."""
+        return XYZ_TO_AET if self.aet else np.eye(3)
+
+    def as_aet(self) -> Self:
+        """The A, E and T combinations of these channels."""
+        return replace(self, aet=True)
+
+    def as_michelson(self) -> Self:
+        """The same combinations of Michelson strains. `transfer` leads back."""
+        return replace(self, generation=0, units="strain")
+
+    def transfer(self, u: np.ndarray) -> np.ndarray:
+        """These channels over their Michelson strains, complex, (freq,)."""
+        factor = 2j * u if self.units == "doppler" else np.ones(len(u), complex)
+        for step in range(1, self.generation + 1):
+            factor = factor * -np.expm1(-1j * 2**step * u)
+        return factor
+
+    def null_depth(self, u: np.ndarray) -> np.ndarray:
+        """The share of the usual power that is left near the nulls of `transfer` above f = 0, (freq,)."""
+        depth = np.ones(len(u))
+        for step in range(self.generation):
+            depth *= np.sin(np.maximum(2**step * u, np.pi / 2)) ** 2
+        return depth
+
+    def mixing(self, u: np.ndarray) -> np.ndarray:
+        """The matrix (freq, channel, link) from each link's change of path over 2L to the channels."""
+        outward = self.rotation @ _OUTWARD  # craft i: the round trip to i + 1, less that to i + 2
+        round_trips = outward + np.exp(-1j * u)[:, None, None] * outward[:, REVERSED]
+        return self.transfer(u)[:, None, None] * round_trips
+
+
+MICHELSON = TDI(generation=0)
+XYZ = TDI()
+AET = TDI(aet=True)

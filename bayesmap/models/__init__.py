@@ -1,0 +1,31 @@
+"""What is fitted or injected: parameters, priors, spectra, skies, and their sum."""
+
+from bayesmap.models.components import Background, Component, Grid, InstrumentNoise
+from bayesmap.models.harmonic_sky import SqrtHarmonicSky
+from bayesmap.models.model import Model
+from bayesmap.models.parameters import Parameter
+from bayesmap.models.priors import LogUniform, Normal, Prior, Uniform
+from bayesmap.models.skies import FixedSky, Isotropic, PixelSky, PointSources, Sky, SquaredSky
+from bayesmap.models.spectra import PowerLaw, Spectrum
+
+__all__ = [
+    "Background",
+    "Component",
+    "FixedSky",
+    "Grid",
+    "InstrumentNoise",
+    "Isotropic",
+    "LogUniform",
+    "Model",
+    "Normal",
+    "Parameter",
+    "PixelSky",
+    "PointSources",
+    "PowerLaw",
+    "Prior",
+    "Sky",
+    "Spectrum",
+    "SqrtHarmonicSky",
+    "SquaredSky",
+    "Uniform",
+]

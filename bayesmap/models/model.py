@@ -1,0 +1,135 @@
+"""A model: detectors, components, and the prior on the parameters that are not fixed."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from itertools import product
+
+import numpy as np
+
+from bayesmap.arrays import Array, jax, jnp
+from bayesmap.errors import InputError, unknown
+from bayesmap.instrument.detector import Detector
+from bayesmap.models.components import Background, Component, Covariance, Grid
+from bayesmap.models.priors import Prior
+
+
+@jax.tree_util.register_static
+class Model:
+    """The sum of `components`, as seen by `detectors`.
+
+    Parameters are named ``component.parameter``. `fixed` holds some at given values, and `priors` replaces the default
+    priors of others. The free ones make up the vector θ, in the order of `names`. A model with all of them fixed
+    describes an injection.
+    """
+
+    def __init__(
+        self,
+        detectors: Sequence[Detector],
+        components: Sequence[Component],
+        fixed: Mapping[str, float] | None = None,
+        priors: Mapping[str, Prior] | None = None,
+    ) -> None:
+        self.detectors, self.components = tuple(detectors), tuple(components)
+        self.fixed, self._custom = dict(fixed or {}), dict(priors or {})
+        self.parameters = {f"{c.name}.{p.name}": p for c in self.components for p in c.parameters}
+        self.names = tuple(name for name in self.parameters if name not in self.fixed)
+        self._validate()
+        self._blocks = self._prior_blocks()
+
+    def _validate(self) -> None:
+        if len(self.detectors) != 1:
+            raise InputError("a model takes one detector: the correlations between detectors are not implemented")
+        if len({component.name for component in self.components}) < len(self.components):
+            raise InputError("two components have the same name. Tell them apart with a tag, as in powerlaw_isgwb-2")
+        for name in (*self.fixed, *self._custom):
+            if name not in self.parameters:
+                raise unknown("parameter", name, self.parameters)
+            if name in self.fixed and name in self._custom:
+                raise InputError(f"{name} is fixed and also has a prior. Remove one of the two")
+
+    def _prior_blocks(self) -> list[tuple[np.ndarray, Prior]]:
+        """The prior as independent factors, each with its columns of θ. Priors of one kind share a vectorised one."""
+        blocks = []
+        for component in self.components:
+            prefix = f"{component.name}."
+            fixed = {name.removeprefix(prefix): v for name, v in self.fixed.items() if name.startswith(prefix)}
+            custom = [name.removeprefix(prefix) for name in self._custom if name.startswith(prefix)]
+            for part in component.parts:
+                if joint := part.joint_prior(fixed, custom):
+                    blocks.append(([prefix + name for name in joint[0]], joint[1]))
+        covered, by_kind = {name for names, _ in blocks for name in names}, defaultdict(list)
+        for name in self.names:
+            if name not in covered:
+                by_kind[type(self.prior_of(name))].append(name)
+        for kind, names in by_kind.items():
+            arguments = np.array([astuple(self.prior_of(name)) for name in names], float)  # type: ignore[arg-type]
+            blocks.append((names, kind(*arguments.T)))  # type: ignore[arg-type]
+        column = {name: index for index, name in enumerate(self.names)}
+        return [(np.array([column[name] for name in names]), prior) for names, prior in blocks]
+
+    @property
+    def ndim(self) -> int:
+        """The number of free parameters."""
+        return len(self.names)
+
+    @property
+    def backgrounds(self) -> tuple[Background, ...]:
+        """The components that are gravitational waves."""
+        return tuple(component for component in self.components if isinstance(component, Background))
+
+    def prior_of(self, name: str) -> Prior | None:
+        """The prior of one parameter, or None if it has only a joint one."""
+        return self._custom.get(name, self.parameters[name].prior)
+
+    def from_normal(self, z: Array) -> Array:
+        """θ, (parameter,), which follows the prior if `z` (parameter,) is standard normal."""
+        order = np.argsort(np.concatenate([columns for columns, _ in self._blocks]))
+        return jnp.concatenate([prior.from_normal(z[columns]) for columns, prior in self._blocks])[order]
+
+    def prior_transform(self, u: Array) -> np.ndarray:
+        """θ, (..., parameter), which follows the prior if `u` (..., parameter) is uniform in the unit cube."""
+        return np.array(_prior_transform(self, np.asarray(u, float)))
+
+    def log_prior(self, theta: Array) -> np.ndarray:
+        """The natural logarithm of the prior density, (...), at `theta` (..., parameter)."""
+        return np.array(_log_prior(self, np.asarray(theta, float)))[()]
+
+    def mirrors(self) -> np.ndarray:
+        """All combinations of the parts' `Part.mirrors`, (mirror, parameter), starting with the identity."""
+        groups = [part.mirrors() for component in self.components for part in component.parts]
+        signs = np.array([np.concatenate(choice) for choice in product(*groups)])
+        return -np.unique(-signs[:, [name not in self.fixed for name in self.parameters]], axis=0)
+
+    def values(self, theta: Array) -> dict[str, Array]:
+        """The free and fixed values (..., parameter) of each component, by its name, from `theta` (..., parameter)."""
+        xp = theta.__array_namespace__()
+        if self.fixed:
+            held = np.broadcast_to(list(self.fixed.values()), (*theta.shape[:-1], len(self.fixed)))
+            position = {name: index for index, name in enumerate((*self.names, *self.fixed))}
+            theta = xp.concat([theta, held], axis=-1)[..., np.array([position[name] for name in self.parameters])]
+        ends = np.cumsum([len(component.parameters) for component in self.components])
+        return {c.name: theta[..., end - len(c.parameters) : end] for c, end in zip(self.components, ends, strict=True)}
+
+    def covariance(self, grid: Grid) -> Covariance:
+        """The covariance of the data on `grid`, as a function of θ."""
+        return jax.tree_util.Partial(_total, self, [component.covariance(grid) for component in self.components])
+
+
+def _total(model: Model, covariances: list[Covariance], theta: Array) -> Array:
+    values = model.values(theta).values()
+    return sum(covariance(own) for covariance, own in zip(covariances, values, strict=True))
+
+
+@jax.jit
+def _prior_transform(model: Model, u: Array) -> Array:
+    z = jax.scipy.special.ndtri(jnp.clip(u, 1e-300, 1 - 1e-16))
+    return jnp.vectorize(model.from_normal, signature="(n)->(n)")(z)
+
+
+@jax.jit
+def _log_prior(model: Model, theta: Array) -> Array:
+    def one(point: Array) -> Array:
+        return sum(prior.log_density(point[columns]) for columns, prior in model._blocks)
+
+    return jnp.vectorize(one, signature="(n)->()")(theta)

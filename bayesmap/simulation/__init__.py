@@ -1,0 +1,5 @@
+"""Draws of instrument noise and of backgrounds."""
+
+from bayesmap.simulation.series import simulate
+
+__all__ = ["simulate"]

@@ -1,0 +1,116 @@
+"""Time series of noise and backgrounds.
+
+Every component is first drawn as the spectrum of the whole series in Michelson A, E and T. Their sum is then filtered
+into the channels that are asked for, so one seed gives the same realisation in all of them.
+"""
+
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import fft
+
+from bayesmap.arrays import Array, jax, jnp
+from bayesmap.data.series import TimeSeries
+from bayesmap.errors import InputError
+from bayesmap.instrument.detector import Detector
+from bayesmap.instrument.hermitian import cholesky
+from bayesmap.instrument.response import SkyResponse
+from bayesmap.instrument.tdi import TDI, XYZ
+from bayesmap.models import Background, Grid, Model
+
+LOWEST_FREQUENCY = 5e-6
+"""Spectra are held flat below this frequency [Hz]. Left to rise, they would drown the band in rounding errors."""
+
+HIGHEST_FREQUENCY = 0.5
+"""Backgrounds are simulated up to this frequency [Hz], and noise up to the Nyquist frequency."""
+
+_MICHELSON_AET = TDI(generation=0, aet=True)
+_BLOCKS_AT_ONCE = 32
+
+
+def _complex_normal(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """Circular Gaussian numbers with ⟨|x|²⟩ = 1."""
+    return rng.standard_normal((*shape, 2)).view(complex)[..., 0] * np.sqrt(0.5)
+
+
+def _chunks(size: int, step: int = 4096) -> Iterator[slice]:
+    return (slice(at, at + step) for at in range(0, size, step))
+
+
+def _noise_amplitudes(detector: Detector, levels: np.ndarray, freqs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Amplitudes [Hz^-1/2], (channel, freq), from twelve independent sources with the `levels` N_p and N_a."""
+    amplitudes = np.empty((3, len(freqs)), complex)
+    for chunk in _chunks(len(freqs)):
+        sizes = np.sqrt(levels[:, None] * detector.noise.shapes(freqs[chunk]))
+        sources = _complex_normal(rng, *sizes.shape, 6) * sizes[..., None]
+        mixing = detector.noise_mixing(freqs[chunk], _MICHELSON_AET)
+        amplitudes[:, chunk] = np.einsum("kfcs,kfs->cf", mixing, sources)
+    return amplitudes
+
+
+@jax.jit
+def _correlate(response: SkyResponse, white: Array) -> Array:
+    """Give `white` numbers (block, freq, channel) the covariance of the response to its one sky."""
+    return (cholesky(response(jnp.ones(1))) * white[..., None, :]).sum(axis=-1)
+
+
+def _modulated_series(grid_of: Grid, sky: np.ndarray, size: int, fs: float, rng: np.random.Generator) -> np.ndarray:
+    """A series (channel, `size`) whose covariance [1/Hz] is the moving response to the multipoles `sky`.
+
+    It is a sum of half-overlapping blocks with sine windows. They barely leak, because the response is nearly flat in
+    frequency: the steep spectrum is applied afterwards, to the whole series.
+    """
+    detector, start = grid_of.detector, grid_of.times[0]
+    hop = 2 ** round(np.log2(fs * min(detector.orbit.period / 1000, 3e4)))
+    freqs = fft.rfftfreq(2 * hop, 1 / fs)
+    freqs = np.maximum(freqs[freqs <= HIGHEST_FREQUENCY], LOWEST_FREQUENCY)
+    window = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) * np.sqrt(hop * fs)
+    blocks = np.arange(-(-(size // hop + 2) // _BLOCKS_AT_ONCE) * _BLOCKS_AT_ONCE).reshape(-1, _BLOCKS_AT_ONCE)
+    halves = np.zeros((3, blocks.size + 1, hop))
+    for batch in blocks:
+        response = Grid(detector, _MICHELSON_AET, start + batch * hop / fs, freqs).response(sky[None])
+        spectra = _correlate(response, _complex_normal(rng, len(batch), len(freqs), 3))
+        pieces = fft.irfft(np.moveaxis(np.asarray(spectra), -1, 0), 2 * hop) * window
+        halves[:, batch] += pieces[..., :hop]
+        halves[:, batch + 1] += pieces[..., hop:]
+    return halves.reshape(3, -1)[:, hop : hop + size]
+
+
+def _background_amplitudes(
+    background: Background, values: np.ndarray, grid: Grid, size: int, fs: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Amplitudes [Hz^-1/2], (channel, freq), of a series of `size` samples."""
+    spectral, spatial = background.split(values)
+    sky = background.sky.multipoles(spatial, grid.degree(background.sky))
+    amplitudes = fft.rfft(_modulated_series(grid, sky, size, fs, rng))
+    amplitudes *= np.sqrt(background.spectrum.strain_psd(grid.freqs, spectral) * 2 / (size * fs))
+    return amplitudes
+
+
+def simulate(
+    injection: Model, duration: float, fs: float, seed: int, start: float = 0.0, tdi: TDI = XYZ
+) -> list[TimeSeries]:
+    """One series for each detector, of `duration` [s] from `start` [s], sampled at `fs` [Hz].
+
+    All parameters of the `injection` must be fixed. Each component draws from a stream that depends only on `seed` and
+    its name, so adding one leaves the others as they were.
+    """
+    if injection.ndim:
+        raise InputError(f"an injection needs a value for {', '.join(injection.names)}")
+    (detector,), count = injection.detectors, round(duration * fs)
+    size = 2 * fft.next_fast_len(count // 2 + count // 100 + 1, real=True)  # longer, so that the ends do not join up
+    freqs = fft.rfftfreq(size, 1 / fs)
+    floored = np.maximum(freqs, LOWEST_FREQUENCY)
+    grid = Grid(detector, _MICHELSON_AET, np.array([start]), np.minimum(floored, HIGHEST_FREQUENCY))
+
+    total = np.zeros((3, len(freqs)), complex)
+    for component, values in zip(injection.components, injection.values(np.empty(0)).values(), strict=True):
+        rng = np.random.default_rng([seed, zlib.crc32(component.name.encode())])
+        if isinstance(component, Background):
+            total += _background_amplitudes(component, values, grid, size, fs, rng)
+        else:
+            total += _noise_amplitudes(detector, 10**values, floored, rng)
+    total *= tdi.transfer(detector.arm_phase(freqs)) * np.sqrt(size * fs / 2)
+    channels = tdi.rotation @ _MICHELSON_AET.rotation.T @ fft.irfft(total, size, overwrite_x=True)[:, :count]
+    return [TimeSeries(detector, tdi, channels, fs, start)]

@@ -1,0 +1,34 @@
+"""Directions, and the frames that they are given in. Ours is the barycentric ecliptic one."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+FRAME_NAMES = {"E": "ecliptic", "C": "equatorial", "G": "galactic"}
+
+
+def unit_vector(theta: ArrayLike, phi: ArrayLike) -> np.ndarray:
+    """Unit vectors (..., xyz) at colatitudes `theta` and longitudes `phi` [rad]."""
+    sine = np.sin(theta)
+    return np.stack(np.broadcast_arrays(sine * np.cos(phi), sine * np.sin(phi), np.cos(theta)), axis=-1)
+
+
+def angles(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Colatitude in [0, π] and longitude in [0, 2π) [rad] of vectors (..., xyz)."""
+    x, y, z = np.moveaxis(vector, -1, 0)
+    return np.arctan2(np.hypot(x, y), z), np.arctan2(y, x) % (2 * np.pi)
+
+
+def separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The great-circle angle [rad] between unit vectors (..., xyz)."""
+    return np.arctan2(np.linalg.norm(np.cross(first, second), axis=-1), np.sum(first * second, axis=-1))
+
+
+def to_ecliptic(frame: str) -> np.ndarray:
+    """The matrix (3, 3) that takes a vector from `frame`, a key of `FRAME_NAMES`, to the J2000 ecliptic frame."""
+    if frame == "E":
+        return np.eye(3)
+    from astropy.coordinates import SkyCoord
+
+    source = {"C": "icrs", "G": "galactic"}[frame]
+    axes = SkyCoord([0, 90, 0], [0, 0, 90], unit="deg", frame=source).barycentricmeanecliptic
+    return unit_vector(np.pi / 2 - axes.lat.rad, axes.lon.rad).T

@@ -1,0 +1,110 @@
+"""The full-width-at-half-maximum metrics of angular resolution, SP and TP, for many maps at once.
+
+They are defined in section II.3 of "Angular Resolution of a Bayesian Search for Anisotropic Stochastic Gravitational
+Wave Backgrounds with LISA", and in ``docs/method.md``.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmap.sphere.healpix import neighbours, nside_of, pixel_directions, pixel_of
+
+METRIC_NSIDE = 32
+"""The coarsest resolution at which the metrics are taken."""
+
+
+class Spots(NamedTuple):
+    """The two highest separate peaks of each map, and the regions above half their heights."""
+
+    peaks: np.ndarray  # (2, map), pixels
+    regions: np.ndarray  # (2, map, pixel), boolean; the second is empty where there is no second peak
+    ratio: np.ndarray  # (map,), the second peak's height over the first's, or 0
+
+
+class Resolution(NamedTuple):
+    """The metrics of each map."""
+
+    sp: np.ndarray  # (map,), sky fraction of the first region
+    tp: np.ndarray  # (map,), gap between the regions [rad] over the sum of their sky fractions
+    second_peak: np.ndarray  # (map,), the second peak's height over the first's
+    peak: np.ndarray  # (map, xyz), direction of the highest pixel
+    separated: np.ndarray  # (map,), whether each true source lies in a region of its own
+
+
+def _grow(maps: np.ndarray, peaks: np.ndarray, active: np.ndarray) -> np.ndarray:
+    """The regions (map, pixel) joined to `peaks` (map,) by pixels above half their height, in the `active` maps."""
+    count, size = maps.shape
+    around = neighbours(nside_of(size))
+    above = maps > maps[np.arange(count), peaks][:, None] / 2
+    unvisited = above.ravel().copy()
+    front = (np.arange(count) * size + peaks)[active]
+    unvisited[front] = False
+    while front.size:  # one ring of neighbours a step, in all maps together
+        pixel = front % size
+        reached = []
+        for candidates in (around[pixel] + (front - pixel)[:, None]).T:
+            reached.append(candidates[unvisited[candidates]])
+            unvisited[reached[-1]] = False
+        front = np.concatenate(reached)
+    return above & ~unvisited.reshape(maps.shape)
+
+
+def find_spots(maps: np.ndarray) -> Spots:
+    """The spots of HEALPix `maps` (map, pixel). The second peak is the highest local maximum outside the first spot."""
+    rows = np.arange(len(maps))
+    first_peak = maps.argmax(axis=1)
+    first = _grow(maps, first_peak, np.ones(len(maps), bool))
+
+    by_pixel = np.ascontiguousarray(maps.T)
+    is_peak = by_pixel > 0
+    for neighbour in neighbours(nside_of(maps.shape[1])).T:
+        is_peak &= by_pixel >= by_pixel[neighbour]
+    heights = np.where(is_peak.T & ~first, maps, 0)
+    second_peak = heights.argmax(axis=1)
+    ratio = heights[rows, second_peak] / maps[rows, first_peak]
+    second = _grow(maps, second_peak, ratio > 0)
+    return Spots(np.stack([first_peak, second_peak]), np.stack([first, second]), ratio)
+
+
+def _edge(region: np.ndarray) -> np.ndarray:
+    """The pixels of a region (pixel,) that have a neighbour outside it."""
+    inside = np.flatnonzero(region)
+    return inside[~region[neighbours(nside_of(region.size))[inside]].all(axis=1)]
+
+
+def _measure(maps: np.ndarray, directions: np.ndarray, sources: np.ndarray) -> Resolution:
+    spots = find_spots(maps)
+    first, second = spots.regions
+    # The second spot has the lower threshold, so where the two touch it floods the first.
+    apart = (spots.ratio > 0) & ~second[np.arange(len(maps)), spots.peaks[0]]
+    gap = np.zeros(len(maps))
+    for row in np.flatnonzero(apart):
+        gap[row] = np.arccos((directions[_edge(first[row])] @ directions[_edge(second[row])].T).max())
+    fractions = np.count_nonzero(spots.regions, axis=2) / maps.shape[1]
+
+    holds = spots.regions[:, :, pixel_of(nside_of(maps.shape[1]), sources)]  # (spot, map, source)
+    holds[1] &= apart[:, None]
+    separated = holds.any(axis=0).all(axis=1) & (holds.sum(axis=2) <= 1).all(axis=0)
+    return Resolution(fractions[0], gap / fractions.sum(axis=0), spots.ratio, directions[spots.peaks[0]], separated)
+
+
+def resolution(batches: Iterable[np.ndarray], sources: np.ndarray | None = None) -> Resolution:
+    """SP and TP of HEALPix maps of power, given in `batches` (map, pixel), and the true `sources` (source, xyz)."""
+    parts, directions = [], np.empty(0)
+    for maps in batches:
+        if not directions.size:
+            directions = pixel_directions(nside_of(maps.shape[1]))
+        parts.append(_measure(maps, directions, np.empty((0, 3)) if sources is None else sources))
+    return Resolution(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def sp_heuristic(l_a: int) -> float:
+    """The rough smallest SP of a power map cut at degree `l_a` (the paper's Eq. 7)."""
+    return float(np.sin(1.1809 / 4 * np.pi / l_a) ** 2)
+
+
+def tp_heuristic(l_a: int, separation: float) -> float:
+    """The rough largest TP of two sources `separation` [rad] apart (the paper's Eq. 8)."""
+    return max(separation - 1.1809 * np.pi / l_a, 0) / (2 * sp_heuristic(l_a))

@@ -1,0 +1,66 @@
+"""Exact integration on the sphere, and harmonic transforms that separate latitude from longitude."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import roots_legendre
+
+from bayesmap.sphere.frames import unit_vector
+from bayesmap.sphere.harmonics import degrees_and_orders, latitude_factors, lmax_of, longitude_factors
+
+
+@dataclass(frozen=True)
+class GaussGrid:
+    """A Gauss-Legendre grid that integrates every field up to `degree` exactly.
+
+    Fields on it have the shape (..., ring, longitude). The transforms accept NumPy and JAX arrays.
+    """
+
+    degree: int
+
+    @cached_property
+    def _rule(self) -> tuple[np.ndarray, np.ndarray]:
+        return roots_legendre(self.degree // 2 + 1)
+
+    @property
+    def theta(self) -> np.ndarray:
+        """Colatitudes [rad], (ring,)."""
+        return np.arccos(self._rule[0])
+
+    @property
+    def phi(self) -> np.ndarray:
+        """Longitudes [rad], (longitude,)."""
+        return np.linspace(0, 2 * np.pi, self.degree + 1, endpoint=False)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Solid angle of one point of each ring [sr], (ring,)."""
+        return self._rule[1] * 2 * np.pi / self.phi.size
+
+    @property
+    def directions(self) -> np.ndarray:
+        """Unit vectors, (ring, longitude, xyz)."""
+        return unit_vector(self.theta[:, None], self.phi)
+
+    def _legendre(self, lmax: int) -> np.ndarray:
+        """The latitude factors, (order, l, ring), zero where |m| > l."""
+        l, m = degrees_and_orders(lmax)
+        table = np.zeros((2 * lmax + 1, lmax + 1, self.theta.size))
+        table[m + lmax, l] = latitude_factors(lmax, self.theta).T
+        return table
+
+    def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
+        """The field (..., ring, longitude) of real `coefficients` (..., mode)."""
+        xp, lmax = coefficients.__array_namespace__(), lmax_of(coefficients.shape[-1])
+        l, m = np.arange(lmax + 1), np.arange(-lmax, lmax + 1)[:, None]
+        by_order = coefficients[..., l * (l + 1) + np.clip(m, -l, l)]
+        rings = xp.einsum("...ml,mlr->...rm", by_order, self._legendre(lmax), optimize="greedy")
+        return rings @ longitude_factors(lmax, self.phi).T
+
+    def analyse(self, field: np.ndarray, lmax: int) -> np.ndarray:
+        """Coefficients (..., mode) up to `lmax`: exact if the field's degree plus `lmax` is within the grid's."""
+        xp, (l, m) = field.__array_namespace__(), degrees_and_orders(lmax)
+        rings = field @ longitude_factors(lmax, self.phi)
+        by_order = xp.einsum("...rm,mlr->...ml", rings, self._legendre(lmax) * self.weights, optimize="greedy")
+        return by_order[..., m + lmax, l]
