@@ -24,6 +24,11 @@ class Prior(ABC):
     def log_density(self, values: Array) -> Array:
         """The natural logarithm of the joint density, -inf outside the support."""
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The ends of the support of a prior on one parameter."""
+        return getattr(self, "low", -np.inf), getattr(self, "high", np.inf)
+
 
 @dataclass(frozen=True)
 class Uniform(Prior):

@@ -42,6 +42,3 @@ class PowerLaw(Spectrum):
     def omega(self, freqs: Array, values: Array) -> Array:
         xp, (alpha, log_omega0) = values.__array_namespace__(), values
         return xp.exp(np.log(10) * log_omega0 + alpha * xp.log(freqs / self.fref))
-
-
-SPECTRA = {"powerlaw": PowerLaw}

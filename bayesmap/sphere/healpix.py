@@ -5,6 +5,7 @@ from math import isqrt
 
 import numpy as np
 
+from bayesmap.sphere.frames import angles
 from bayesmap.sphere.harmonics import MONOPOLE, from_complex, lmax_of, real_harmonics
 
 
@@ -70,3 +71,10 @@ def map_multipoles(values: np.ndarray, lmax: int) -> np.ndarray:
     coefficients = from_complex(healpy.map2alm(variation, lmax, iter=0))
     coefficients[0] = values.mean() / MONOPOLE
     return coefficients
+
+
+def interpolate(values: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """The map `values` (pixel,), interpolated bilinearly at `directions` (..., xyz)."""
+    import healpy
+
+    return healpy.get_interp_val(values, *angles(directions))

@@ -68,6 +68,11 @@ def find_spots(maps: np.ndarray) -> Spots:
     return Spots(np.stack([first_peak, second_peak]), np.stack([first, second]), ratio)
 
 
+def widen(region: np.ndarray) -> np.ndarray:
+    """A region (pixel,) with its neighbouring pixels."""
+    return region | region[neighbours(nside_of(region.size))].any(axis=1)
+
+
 def _edge(region: np.ndarray) -> np.ndarray:
     """The pixels of a region (pixel,) that have a neighbour outside it."""
     inside = np.flatnonzero(region)

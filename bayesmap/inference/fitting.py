@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -14,42 +14,14 @@ from bayesmap.inference.compression import compress, compression_error, rough_li
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.nested import NestedSettings, run_nested
+from bayesmap.inference.posterior import LIKELIHOOD_TOLERANCE, Posterior
 from bayesmap.inference.target import Target
 from bayesmap.models.model import Model
 
 log = logging.getLogger(__name__)
 
-LIKELIHOOD_TOLERANCE = 0.1
-"""The compressed ln L must stay this close to the exact one across the posterior."""
-
-LEAST_ESS = 100
-"""A posterior with a smaller effective sample size has not converged."""
-
 _CHECKED_DRAWS = 48
 _ATTEMPTS = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """Equally weighted samples of a model's free parameters, and the evidence."""
-
-    names: tuple[str, ...]
-    samples: np.ndarray  # (draw, parameter), in random order
-    log_likelihood: np.ndarray  # (draw,)
-    log_evidence: np.ndarray  # (iteration,): the running ln Z, whose last value is the answer
-    log_evidence_error: np.ndarray  # (iteration,)
-    ess: float  # effective sample size
-    calls: int  # of the likelihood
-    likelihood_error: float  # the range of compressed minus exact ln L over posterior draws
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        """The samples (draw,) of the parameter ``component.parameter``."""
-        return self.samples[:, self.names.index(name)]
-
-    @property
-    def converged(self) -> bool:
-        """Whether there are enough samples, of a likelihood that was accurate enough."""
-        return self.ess >= LEAST_ESS and self.likelihood_error <= LIKELIHOOD_TOLERANCE
 
 
 def _of_normal(model: Model, function: Callable[[Array], Array], z: Array) -> Array:

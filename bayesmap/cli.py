@@ -1,0 +1,137 @@
+"""The command line. Each command imports what it needs, so that help and mistakes are answered quickly."""
+
+import argparse
+import json
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from bayesmap import __version__
+from bayesmap.errors import InputError
+
+SUCCESS, FAILURE, MISTAKE, NOT_CONVERGED, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def _config(path: str) -> Any:
+    from bayesmap.config.ini import read_ini
+
+    return read_ini(path)
+
+
+def _report(summary: dict[str, Any], folder: str) -> int:
+    from bayesmap.pipeline.summary import describe
+
+    print(f"{describe(summary)}\nThe files are in {folder}")
+    return SUCCESS if summary["diagnostics"]["converged"] else NOT_CONVERGED
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    began, config = time.perf_counter(), _config(arguments.ini)
+    resume = arguments.resume or arguments.word == "resume"
+    if resume and arguments.overwrite:
+        raise InputError("a run can be resumed or overwritten, not both")
+    if config.inj.inj_only:
+        return _simulate(arguments)
+    from bayesmap.pipeline.run import run
+
+    try:
+        return _report(run(config, resume, arguments.overwrite, began), config.run_params.out_dir)
+    except KeyboardInterrupt:
+        print(f"\nTo continue: bayesmap run {arguments.ini} --resume", file=sys.stderr)
+        raise
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    config = _config(arguments.ini)
+    from bayesmap.pipeline.check import check
+
+    print(check(config))
+    return SUCCESS
+
+
+def _simulate(arguments: argparse.Namespace) -> int:
+    config = _config(arguments.ini)
+    from bayesmap.pipeline.simulate import simulate
+
+    print(simulate(config, arguments.overwrite))
+    return SUCCESS
+
+
+def _post(arguments: argparse.Namespace) -> int:
+    from bayesmap.pipeline.post import post
+
+    return _report(post(arguments.run_dir), arguments.run_dir)
+
+
+def _metrics(arguments: argparse.Namespace) -> int:
+    from bayesmap.pipeline.metrics import metrics
+    from bayesmap.pipeline.summary import describe_metrics
+
+    measured = metrics(arguments.path)
+    if arguments.json:
+        print(json.dumps(measured, indent=1))
+    else:
+        for name, sky in measured.get("skies", {arguments.path: measured}).items():
+            print("\n  ".join([f"{name}:", *describe_metrics(sky)]))
+    return SUCCESS
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("bayesmap", description="Map the stochastic gravitational-wave background.")
+    parser.add_argument("--version", action="version", version=f"bayesmap {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(action: Any, argument: str, shown_as: str, purpose: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(action.__name__.strip("_"), help=purpose, description=purpose)
+        own.add_argument(argument, metavar=shown_as)
+        own.set_defaults(action=action)
+        return own
+
+    run = command(_run, "ini", "FILE.ini", "simulate or read data, sample, and write maps, metrics and figures")
+    run.add_argument("word", nargs="?", choices=["resume"], help="the same as --resume")
+    run.add_argument("--resume", action="store_true", help="continue the run in out_dir")
+    command(_check, "ini", "FILE.ini", "validate, and print the settings, the signal-to-noise ratio and the cost")
+    simulate = command(_simulate, "ini", "FILE.ini", "write the injection to data.h5")
+    for own in (run, simulate):
+        own.add_argument("--overwrite", action="store_true", help="replace the run in out_dir")
+    command(_post, "run_dir", "RUN_DIR", "remake the maps, metrics and figures of a run")
+    metrics = command(_metrics, "path", "RUN_DIR_OR_MAP.fits", "the resolution metrics SP and TP")
+    metrics.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def _tune_process() -> None:
+    """Settings that JAX reads when it starts. A user's own take precedence."""
+    from platformdirs import user_cache_path
+
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("bayesmap") / "jax"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "500000000")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    arguments = _parser().parse_args(argv)
+    _tune_process()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's time limit saves a checkpoint too
+    logger, handler = logging.getLogger("bayesmap"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        return arguments.action(arguments)
+    except (InputError, OSError) as error:
+        print(f"bayesmap: error: {error}", file=sys.stderr)
+        return MISTAKE if isinstance(error, InputError) else FAILURE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    finally:
+        logger.removeHandler(handler)
+
+
+def run_blip() -> int:
+    """``run_blip FILE.ini [resume]``, which is ``bayesmap run``."""
+    return main(["run", *sys.argv[1:]])

@@ -1,0 +1,1 @@
+"""The ini file: its keys, its values, and the models that it describes."""

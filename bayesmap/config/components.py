@@ -1,0 +1,189 @@
+"""From the model strings and the dictionaries of an ini file to a `Model`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from bayesmap.config.ini import RunConfig
+from bayesmap.config.values import parse_call
+from bayesmap.errors import InputError, unknown
+from bayesmap.instrument import DETECTORS, Detector
+from bayesmap.io.skymaps import read_sky
+from bayesmap.models import Background, Component, InstrumentNoise, Model, Prior, Sky, SqrtHarmonicSky
+from bayesmap.models.components import NoiseLevels
+from bayesmap.models.parameters import Part
+from bayesmap.models.names import SKIES, SPECTRA, Values, squared_sky
+from bayesmap.models.priors import DISTRIBUTIONS
+
+_INJECTED = ("noise", *(f"{spectrum}_{sky}" for spectrum in SPECTRA for sky in SKIES))
+_FITTED = (
+    *("noise", "fixednoise"),
+    *(f"{spectrum}_{sky}" for spectrum in SPECTRA for sky in SKIES if SKIES[sky].template or sky == "sph"),
+)
+_MOST_COMPONENTS = 16
+_LARGEST_VALUE = 70  # parameters are logarithms, slopes and b_lm, and larger ones overflow
+
+
+def build_detectors(config: RunConfig) -> list[Detector]:
+    """The detectors of a run."""
+    params = config.params
+    with config.blame("params", "detectors"):
+        for name in (names := params.detectors.split("+")):
+            if name not in DETECTORS:
+                raise unknown("detector", name, DETECTORS)
+        if len(set(names)) < len(names):
+            raise InputError("a detector is named twice")
+    detectors = [DETECTORS[name] for name in names]
+    return [d.frozen_at(params.tstart or 0.0) for d in detectors] if params.lisa_config == "stationary" else detectors
+
+
+def _kind(name: str) -> str:
+    """A component's name without its tag."""
+    return name.partition("-")[0]
+
+
+def _component_names(text: str, choices: tuple[str, ...]) -> list[str]:
+    names = text.split("+")
+    for name in names:
+        if _kind(name) in _INJECTED and _kind(name) not in choices:
+            raise InputError(f"{name} can only be injected. The components that can be fitted: {', '.join(choices)}")
+        if _kind(name) not in choices:
+            raise unknown("component", name, choices)
+        if not re.fullmatch(r"\w+(-[\w-]{1,40})?", name):
+            raise InputError(f"the tag of {name} must be up to 40 letters, digits and underscores")
+        if names.count(name) > 1:
+            raise InputError(f"{name} appears twice. Tell the copies apart with tags, as in {_kind(name)}-2")
+    if len(names) > _MOST_COMPONENTS:
+        raise InputError(f"there can be at most {_MOST_COMPONENTS} components")
+    if sum("_" not in _kind(name) for name in names) > 1:
+        raise InputError("there can be only one noise component")
+    return names
+
+
+@contextmanager
+def _values_for(name: str, table: Mapping[str, Any]) -> Iterator[Values]:
+    """The entry of `table` for one component, all of which must be used within the context."""
+    try:
+        given = {key.lower(): entry for key, entry in table.items()}.get(name, {})
+        if not isinstance(given, dict):
+            raise InputError("its entry must be a dictionary, as in {'alpha': 2/3}")
+        yield (values := Values(given, read_sky))
+        values.refuse_others()
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _given(part: Part, values: Values) -> dict[str, float]:
+    """The parameters of `part` that have a value. ``x`` may stand for ``log_x``."""
+    given = {}
+    for name in (parameter.name for parameter in part.parameters):
+        plain = name.removeprefix("log_")
+        linear, value = values.number(plain) if plain != name else None, values.number(name)
+        if linear is not None:
+            if value is not None:
+                raise InputError(f"both {plain} and {name} are given. Remove one of the two")
+            if linear <= 0:
+                raise InputError(f"{plain} = {linear:g} must be positive. For its logarithm, write {name}")
+            value = float(np.log10(linear))
+        if value is not None:
+            if abs(value) > _LARGEST_VALUE:
+                raise InputError(f"{name} = {value:g} must lie between -{_LARGEST_VALUE} and {_LARGEST_VALUE}")
+            given[name] = value
+    return given
+
+
+def _component(
+    name: str, config: RunConfig, values: Values, cut: int | None, fitted: bool
+) -> tuple[Component, dict[str, float]]:
+    """The component of that name and its fixed parameters. A sky without parameters is `cut` at an l_b."""
+    component: Component
+    if "_" not in _kind(name):
+        component, given = InstrumentNoise(name), _given(NoiseLevels(), values)
+    else:
+        spectrum_name, sky_name = _kind(name).split("_")
+        spectrum = SPECTRA[spectrum_name](config.params.fref)
+        given = _given(spectrum, values)
+        sky: Sky
+        if fitted and sky_name == "sph":
+            sky = SqrtHarmonicSky(config.params.lmax or 0, config.params.sky_prior)
+            given |= _given(sky, values)
+            if values.get("blms") is not None:
+                if (whole := squared_sky(values)).degree != sky.degree:
+                    raise InputError(f"blms reaches l = {whole.degree // 2}, but lmax = {sky.lmax}")
+                given = dict(zip((p.name for p in sky.parameters), sky.values_of(whole.b), strict=True)) | given
+        else:
+            exact = SKIES[sky_name].build(values)
+            sky = exact.cut(cut) if cut is not None and 2 * cut < exact.degree else exact
+        component = Background(name, spectrum, sky)
+    absent = [p.name.removeprefix("log_") for p in component.parameters if p.name not in given]
+    if absent and (not fitted or _kind(name) == "fixednoise"):
+        raise values.missing(f"a value for {' and '.join(absent)}")
+    return component, {f"{name}.{parameter}": value for parameter, value in given.items()}
+
+
+def _components(
+    names: list[str], config: RunConfig, table: Mapping[str, Any], cut: int | None, fitted: bool
+) -> tuple[list[Component], dict[str, float]]:
+    components, fixed = [], {}
+    for name in names:
+        with _values_for(name, table) as values:
+            component, own = _component(name, config, values, cut, fitted)
+        components.append(component)
+        fixed |= own
+    return components, fixed
+
+
+def build_injection(config: RunConfig) -> Model:
+    """What is simulated: a model with every parameter fixed."""
+    inj, text = config.inj, config.require("inj", "injection", "it names what is simulated")
+    with config.blame("inj", "injection"):
+        names = _component_names(text, _INJECTED)
+    cut = None if inj.inj_basis == "pixel" else inj.inj_lmax
+    if inj.inj_basis == "sph" and cut is None and any("_" in _kind(name) and "_isgwb" not in name for name in names):
+        cut = config.params.lmax or config.require("inj", "inj_lmax", "inj_basis = sph cuts the sky there")
+    with config.blame("inj", "truevals"):
+        for key in inj.truevals:  # the entry of a component that is not injected this time may stay
+            if _kind(key.lower()) not in _INJECTED:
+                raise unknown("component", key, names)
+        components, fixed = _components(names, config, inj.truevals, cut, fitted=False)
+    return Model(build_detectors(config), components, fixed)
+
+
+def _prior(text: str) -> Prior:
+    """``low, high``, or a distribution's name with its two arguments."""
+    name, numbers = parse_call(text, default="uniform")
+    if name not in DISTRIBUTIONS:
+        raise unknown("distribution", name, DISTRIBUTIONS)
+    if not (isinstance(numbers, list) and len(numbers) == 2 and all(isinstance(x, int | float) for x in numbers)):
+        raise InputError("give low, high, or one of uniform(low, high), loguniform(low, high) and normal(mean, std)")
+    return DISTRIBUTIONS[name](*map(float, numbers))
+
+
+def build_model(config: RunConfig) -> Model:
+    """What is fitted."""
+    params, text = config.params, config.require("params", "model", "it names what is fitted")
+    with config.blame("params", "model"):
+        names = _component_names(text, _FITTED)
+        if all("_" in _kind(name) for name in names):
+            raise InputError("the instrument noise is missing. Add noise+ or fixednoise+")
+    if any("_sph" in name or ("_hotpixel" in name and params.model_basis == "sph") for name in map(_kind, names)):
+        config.require("params", "lmax", "it is l_b, half the highest multipole of the sky")
+    detectors = build_detectors(config)
+    with config.blame("params", "fixedvals"):
+        for key in params.fixedvals:
+            if key.lower() not in names:
+                raise unknown("component", key, names)
+        cut = params.lmax if params.model_basis == "sph" else None
+        components, fixed = _components(names, config, params.fixedvals, cut, fitted=True)
+        model = Model(detectors, components, fixed)
+    spelling, priors = {name.lower(): name for name in model.parameters}, {}
+    for key, typed in config.priors.items():
+        with config.blame("priors", key):
+            if key.lower() not in spelling:
+                raise unknown("parameter", key, model.parameters)
+            priors[spelling[key.lower()]] = _prior(typed)
+    with config.blame("priors"):
+        return Model(detectors, components, fixed, priors)

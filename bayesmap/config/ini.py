@@ -1,0 +1,148 @@
+"""From the text of an ini file to a `RunConfig`."""
+
+import configparser
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from bayesmap.config.options import SECTIONS, Inj, Params, RunParams, Section
+from bayesmap.errors import InputError, unknown
+
+Settings = dict[str, dict[str, Any]]
+"""Values by section and key, as JSON can hold them."""
+
+
+@contextmanager
+def _blame(source: Path, section: str, key: str = "", value: Any = None) -> Iterator[None]:
+    shown = " ".join(str(value).split())
+    place = f"[{section}]" + (f" {key}" if key else "") + ("" if value is None else f" = {shown[:70]}")
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{source}: {place}{'...' * (len(shown) > 70)}: {error}") from None
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """The validated contents of an ini file."""
+
+    source: Path
+    params: Params
+    inj: Inj
+    run_params: RunParams
+    priors: dict[str, str] = field(default_factory=dict)  # as typed, by ``component.parameter``
+    inert: tuple[str, ...] = ()  # the keys that were given but change nothing
+    text: str = ""
+
+    def settings(self) -> Settings:
+        """Every key that is set or has a default. `config_from` reads this back."""
+        sections = {name: getattr(self, name).model_dump(exclude_none=True) for name in SECTIONS}
+        return sections | {"priors": self.priors}
+
+    def updated(self, section: str, **values: Any) -> Self:
+        """A copy with some `values` of one section replaced."""
+        return replace(self, **{section: getattr(self, section).model_copy(update=values)})
+
+    def blame(self, section: str, key: str = "") -> Any:
+        """A context that turns any `ValueError` into an `InputError` with the file, the section, the key and its value."""
+        value = self.settings()[section].get(key)
+        return _blame(self.source, section, key, None if str(value).startswith("{") else value)
+
+    def require(self, section: str, key: str, reason: str = "") -> Any:
+        """The value of a key that the caller cannot do without."""
+        value = getattr(getattr(self, section), key)
+        if value is None:
+            raise InputError(f"{self.source}: [{section}] {key} is missing. Add it{reason and ': ' + reason}")
+        return value
+
+
+def _spelling(kind: type[Section]) -> dict[str, str]:
+    keys = [info.alias or name for name, info in kind.model_fields.items()]
+    return {key.lower(): key for key in (*keys, *kind.inert, *kind.unsupported)}
+
+
+def _read_section(source: Path, name: str, typed: Mapping[str, Any], inert: list[str]) -> Any:
+    kind, values = SECTIONS[name], {}
+    spelling = _spelling(kind)
+    for typed_key, value in typed.items():
+        with _blame(source, name, spelling.get(typed_key.lower(), typed_key), value):
+            if (key := spelling.get(typed_key.lower())) is None:
+                homes = [other for other in SECTIONS if typed_key.lower() in _spelling(SECTIONS[other])]
+                if homes:
+                    raise InputError(f"this key belongs in [{homes[0]}]. Move it there")
+                raise unknown("key", typed_key, spelling.values())
+            if key in kind.inert and "\n" in value and not value.startswith("{"):
+                raise InputError("an indented line continues the value above it. Remove the indentation")
+            if str(value).lower() in ("", "none"):
+                continue
+            if key in kind.unsupported and value.lower() not in kind.unsupported[key][0]:
+                raise InputError(kind.unsupported[key][1])
+        if key in kind.inert or key in kind.unsupported:
+            inert.append(key)
+        else:
+            values[key] = value
+    try:
+        return kind.model_validate(values)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        key = str(error["loc"][0])
+        with _blame(source, name, key, values[key]):
+            raise ValueError(error["msg"].removeprefix("Value error, ").replace("Input", "this")) from None
+
+
+def config_from(settings: Mapping[str, Mapping[str, Any]], source: Path, text: str = "") -> RunConfig:
+    """Validate `settings`, given by section and key, which came from the file `source`."""
+    sections: dict[str, Mapping[str, Any]] = {}
+    for typed, values in settings.items():
+        with _blame(source, typed):
+            if (name := typed.strip().lower()) not in (*SECTIONS, "priors"):
+                raise unknown("section", typed, (*SECTIONS, "priors"))
+            if name in sections:
+                raise InputError("this section appears twice. Merge the two")
+        sections[name] = values
+    inert: list[str] = []
+    read = {name: _read_section(source, name, sections.get(name, {}), inert) for name in SECTIONS}
+    return RunConfig(source, **read, priors=dict(sections.get("priors", {})), inert=tuple(inert), text=text)
+
+
+def parse_ini(text: str, source: Path = Path("<text>")) -> RunConfig:
+    """The configuration that `text` spells."""
+    if "\0" in text:
+        raise InputError(f"{source}: this is not UTF-8 text. Save it as UTF-8")
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), default_section="\0")
+    try:
+        parser.read_string(text, str(source))
+    except configparser.MissingSectionHeaderError as error:
+        raise InputError(f"{source}: line {error.lineno} comes before any section. Start with [params]") from None
+    except configparser.ParsingError as error:
+        number, line = error.errors[0]
+        advice = "Write key = value, indent a line that continues a value, and start a comment with #"
+        raise InputError(f"{source}: line {number}, {line[:70]}, cannot be read. {advice}") from None
+    except configparser.Error as error:
+        raise InputError(f"{str(error).removeprefix('While reading from ')}. Remove one of the two") from None
+    return config_from({name: dict(parser[name]) for name in parser.sections()}, source, text)
+
+
+def read_ini(path: str | Path) -> RunConfig:
+    """The configuration in the file at `path`."""
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of an ini file") from None
+    return parse_ini(text, Path(path))
+
+
+def differences(old: Settings, new: Settings) -> list[str]:
+    """The changes from `old` to `new` that would change the samples, in words."""
+    changes = []
+    for section, values in new.items():
+        cosmetic = SECTIONS[section].cosmetic if section in SECTIONS else ()
+        for key in {**old.get(section, {}), **values}:
+            was, now = old.get(section, {}).get(key, "not set"), values.get(key, "not set")
+            if was != now and key not in cosmetic:
+                changes.append(f"[{section}] {key} was {was} and is now {now}")
+    return changes

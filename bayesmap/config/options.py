@@ -1,0 +1,146 @@
+"""Every key of the ini file. These definitions drive both the validation and ``docs/ini.md``."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from bayesmap.config.kinds import Count, File, Names, Number, Switch, Table, Text, one_of
+from bayesmap.errors import unknown
+
+MOST_SAMPLES = 100_000_000
+"""In each channel of a series: twelve years at 0.25 Hz."""
+
+MOST_BINS = 20_000_000
+"""Segments times frequencies."""
+
+
+def option(default: Any, meaning: str, **more: Any) -> Any:
+    """A key with its `default` (None: not set) and `meaning`. `more` holds its limits, or its spelling as `alias`."""
+    return Field(default, description=meaning, **more)
+
+
+class Section(BaseModel):
+    """The keys of one section."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
+
+    inert: ClassVar[tuple[str, ...]] = ()
+    """BLIP's keys that change nothing here. They are accepted with any value."""
+
+    unsupported: ClassVar[dict[str, tuple[tuple[str, ...], str]]] = {}
+    """BLIP's keys that are accepted only with some values: those values, and what to do instead of the others."""
+
+    cosmetic: ClassVar[tuple[str, ...]] = ()
+    """Keys that do not change the samples, and so may change when a run is resumed."""
+
+
+_OFF = ("0", "false", "no", "off")
+
+
+class Params(Section):
+    """The data and the model that is fitted to them."""
+
+    fmin: Number | None = option(None, "Lower end of the analysed band [Hz], inclusive. Required.", ge=1e-5)
+    fmax: Number | None = option(None, "Upper end of the band [Hz], inclusive. Required.", gt=0, le=0.5)
+    duration: Number | None = option(None, "Length of the data [s]. A simulation needs it; it may shorten a file.", gt=0)
+    seglen: Number = option(1e5, "Length of a segment [s]. Frequencies are multiples of its inverse.", gt=0, le=1e7)
+    fs: Number | None = option(None, "Sampling rate [Hz]: 0.25, or that of the file.", gt=0, le=100)
+    tstart: Number | None = option(None, "Orbit time of the first sample [s]: 0, or that of the file.", ge=-1e11, le=1e11)
+    fref: Number = option(1e-3, "Frequency [Hz] at which `omega0` is defined.", gt=0)
+    model: Names | None = option(None, "The fitted components, joined by `+`. `run` needs it.")
+    fixedvals: Table = option({}, "`{component: {parameter: value}}`: parameters held fixed, and a `hotpixel`'s place.")
+    alias: Table = option({}, "`{model component: injected component}`, to say whose true values apply.")
+    lmax: Count | None = option(None, "l_b of an `sph` sky, whose power reaches l_a = 2 l_b.", ge=1, le=32)
+    sky_prior: Annotated[Literal["box", "isotropic"], one_of("box", "isotropic")] = option(
+        "box", "`box`, the resolution paper's prior on b_lm, or `isotropic`, which favours no direction."
+    )
+    model_basis: Annotated[str, one_of("pixel", "sph")] = option(
+        "pixel", "`pixel` fits a `hotpixel` as an exact point, and `sph` cuts it at `lmax`."
+    )
+    detectors: Names = option("lisa", "The detector. This version has `lisa`.")
+    lisa_config: Annotated[str, one_of("orbiting", "stationary")] = option(
+        "orbiting", "`orbiting`, or `stationary`: frozen at `tstart`."
+    )
+    tdi_lev: Annotated[str, one_of("michelson", "xyz", "aet")] = option(
+        "xyz", "`michelson`, `xyz` or `aet`: the simulated channels. All give the same posterior."
+    )
+    tdi_gen: Count | None = option(None, "Generation of TDI: 1, unless the file says otherwise.", ge=1, le=2)
+    nside: Count = option(32, "HEALPix resolution of the maps that are written. The fit does not use it.", ge=1, le=1024)
+    load_data: Switch = option(False, "Read `datafile`, and simulate nothing.")
+    datafile: File | None = option(None, "HDF5 or text: see [Files](files.md).")
+    datatype: Annotated[Literal["strain", "doppler"] | None, one_of("strain", "doppler")] = option(
+        None, "`strain` or `doppler` (fractional frequency). Text needs it. HDF5: `doppler`; a simulation: `strain`."
+    )
+    ldc_dataset: Text = option("obs/tdi", "The dataset in an HDF5 file.")
+
+    inert = ("tsplice", "faster_geometry", "datafileformat", "Shfile", "mldc", "hierarchy")
+    unsupported: ClassVar = {
+        "datadomain": (("time",), "only time-domain data can be read. Transform the file back to t, X, Y, Z"),
+        "orbits": ((), "orbit files cannot be read. Remove the key to use equal arms on the analytic orbit"),
+    }
+    cosmetic = ("nside", "alias", "datafile")
+
+
+class Inj(Section):
+    """The simulation."""
+
+    do_inj: Switch | None = option(None, "Simulate the data. On by default if `injection` is given.", alias="doInj")
+    injection: Names | None = option(None, "The simulated components, joined by `+`.")
+    truevals: Table = option({}, "`{component: {parameter: value}}` for each of them.")
+    inj_lmax: Count | None = option(None, "l_b at which the square root of each injected sky is cut.", ge=0, le=64)
+    inj_basis: Annotated[str | None, one_of("pixel", "sph")] = option(
+        None, "`pixel` injects skies exactly. `sph`, the default with `inj_lmax`, cuts them at that or at `lmax`."
+    )
+    snr: Number | None = option(None, "Scale all backgrounds together to this signal-to-noise ratio.", gt=0)
+    inj_only: Switch = option(False, "Make `run` stop after the simulation, like `simulate`.")
+
+    inert = (
+        *("injdir", "parallel_inj", "inj_nthread", "response_nthread"),
+        *("population_params", "popfile", "columns", "delimiter", "SNRcut"),
+    )
+    unsupported: ClassVar = {
+        "loadInj": (_OFF, "write the data with `bayesmap simulate`, and read data.h5 with load_data and datafile"),
+    }
+
+
+class RunParams(Section):
+    """The sampler and the output."""
+
+    out_dir: File | None = option(None, "The folder for the results, relative to the working directory. Required.")
+    sampler: Annotated[str, one_of("dynesty")] = option("dynesty", "`dynesty`: nested sampling.")
+    nlive: Count = option(800, "Live points: more than twice the number of parameters.", ge=20, le=20_000)
+    moves: Count | None = option(None, "Slice moves for each new live point: 12 + 3 per parameter.", ge=4, le=20_000)
+    seed: Count | None = option(None, "Seeds the data and the sampler. Without it, one is drawn.", ge=0, lt=2**63)
+    fix_seed: Switch | None = option(None, "0 draws a new seed even if `seed` is given.", alias="FixSeed")
+    threads: Count | None = option(None, "Threads for sampling: one for each core.", ge=1, le=1024, alias="Nthreads")
+    show_progress: Switch = option(True, "Show a progress bar on standard error.")
+    checkpoint: Switch = option(True, "Save the sampler's progress, for `--resume`.")
+    checkpoint_interval: Number = option(30, "Seconds between checkpoints.", ge=0)
+    projection: Annotated[str, one_of("E", "G", "C")] = option(
+        "E", "Frame of the sky figures: `E` (ecliptic), `G` (galactic) or `C` (equatorial). FITS is always ecliptic."
+    )
+    colormap: Text = option("magma", "A Matplotlib colour map for the sky figures.")
+
+    inert = (
+        *("sample_method", "Nburn", "Nsamples", "additional_samples", "checkpoint_at", "N_GPU", "input_spectrum"),
+        *("doPreProc", "verbose", "nessai_neurons", "n_neurons", "reset_flow"),
+    )
+    cosmetic = (
+        *("out_dir", "FixSeed", "Nthreads", "show_progress", "checkpoint", "checkpoint_interval"),
+        *("projection", "colormap"),
+    )
+
+    @field_validator("colormap")
+    @classmethod
+    def _known_colormap(cls, name: str) -> str:
+        if name == cls.model_fields["colormap"].default:
+            return name
+        from matplotlib import colormaps
+
+        spelling = {known.lower(): known for known in colormaps}
+        if name.lower() not in spelling:
+            raise unknown("colour map", name, colormaps)
+        return name if name in colormaps else spelling[name.lower()]
+
+
+SECTIONS: dict[str, type[Section]] = {"params": Params, "inj": Inj, "run_params": RunParams}

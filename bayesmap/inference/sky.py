@@ -1,0 +1,125 @@
+"""What the samples say about the sky of one background."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayesmap.inference.posterior import Posterior
+from bayesmap.models import Background, Model
+from bayesmap.sphere import healpix
+from bayesmap.sphere.frames import angles, separation, unit_vector
+from bayesmap.sphere.harmonics import real_harmonics
+from bayesmap.sphere.metrics import METRIC_NSIDE, Resolution, resolution
+
+MAP_FREQUENCY = 1e-3
+"""Maps show Ω at this frequency [Hz]."""
+
+ANTIPODE_RADIUS = np.radians(30)
+"""A peak this close to the antipode of the mean map's peak counts as being there."""
+
+_VALUES_AT_ONCE = 4_000_000
+_VALUES_FOR_MAPS = 200_000_000  # finer maps use fewer of the draws, but at least 1,000
+
+
+class Maps(NamedTuple):
+    """Posterior statistics of Ω(1 mHz) per steradian: HEALPix maps (pixel,) in the ecliptic frame."""
+
+    mean: np.ndarray
+    median: np.ndarray
+    std: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class SkyPosterior:
+    """Draws `values` (draw, parameter) of a `background`, whose true point `sources` (source, xyz) may be known."""
+
+    background: Background
+    values: np.ndarray
+    sources: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    _maps: dict[int, Maps] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, model: Model, posterior: Posterior, name: str, sources: np.ndarray | None = None) -> Self:
+        """The sky of the background `name` in the `posterior` of `model`."""
+        background = {background.name: background for background in model.backgrounds}[name]
+        return cls(background, model.values(posterior.samples)[name], np.empty((0, 3)) if sources is None else sources)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the sky has parameters, as opposed to being a template."""
+        return bool(self.background.sky.parameters)
+
+    @property
+    def nside(self) -> int:
+        """A resolution that resolves this sky, at which the metrics are taken."""
+        return max(METRIC_NSIDE, 1 << int(2 * self.background.sky.degree - 1).bit_length() if self.is_fitted else 0)
+
+    def omega(self, freqs: np.ndarray) -> np.ndarray:
+        """Ω summed over the sky, (draw, freq), at `freqs` [Hz]."""
+        spectral, _ = self.background.split(self.values)
+        return np.array([self.background.spectrum.omega(freqs, draw) for draw in spectral])
+
+    @cached_property
+    def _amplitudes(self) -> np.ndarray:
+        return self.omega(np.array([MAP_FREQUENCY]))
+
+    @cached_property
+    def _shapes(self) -> np.ndarray:
+        return self.background.split(self.values)[1]
+
+    def maps(self, nside: int) -> Maps:
+        """The mean, the median and the standard deviation of each pixel. A coarse pixel holds the mean over its area."""
+        if nside not in self._maps:
+            self._maps[nside] = self._fitted_maps(nside) if self.is_fitted else self._template_maps(nside)
+        return self._maps[nside]
+
+    def _template_maps(self, nside: int) -> Maps:
+        power = self.background.sky.maps(self._shapes[:1], nside)[0]
+        return Maps(*(statistic(self._amplitudes) * power for statistic in (np.mean, np.median, np.std)))
+
+    def _fitted_maps(self, nside: int) -> Maps:
+        sky, fine = self.background.sky, max(nside, self.nside)
+        size = healpix.n_pixels(fine)
+        draws = slice(max(1000, _VALUES_FOR_MAPS // size))
+        shapes, amplitudes = self._shapes[draws], self._amplitudes[draws]
+        step = max(1, _VALUES_AT_ONCE // len(shapes))
+        chunks = [slice(at, at + step) for at in range(0, size, step)]
+        blocks = (np.ascontiguousarray((amplitudes * sky.maps(shapes, fine, chunk)).T) for chunk in chunks)
+        if nside < fine:
+            owners = healpix.pixel_of(nside, healpix.pixel_directions(fine))
+            average = sparse.csc_array((1 / np.bincount(owners)[owners], (owners, np.arange(size))))
+            blocks = (x for x in [sum(average[:, chunk] @ block for chunk, block in zip(chunks, blocks, strict=True))])
+        parts = [(block.mean(axis=1), np.median(block, axis=1), block.std(axis=1)) for block in blocks]
+        return Maps(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @cached_property
+    def multipoles(self) -> np.ndarray:
+        """Real a_lm of a fitted sky's power, with ∫P = 1, (draw, mode)."""
+        sky, batches = self.background.sky, np.array_split(self._shapes, 1 + len(self._shapes) // 256)
+        return np.concatenate([sky.multipoles(batch, int(sky.degree)) for batch in batches])
+
+    @cached_property
+    def resolution(self) -> Resolution:
+        """SP and TP of every draw of a fitted sky."""
+        count = 1 + len(self._shapes) * healpix.n_pixels(self.nside) // (_VALUES_AT_ONCE // 4)
+        batches = np.array_split(self._shapes, min(count, len(self._shapes)))
+        return resolution((self.background.sky.maps(batch, self.nside) for batch in batches), self.sources)
+
+    @cached_property
+    def peak(self) -> np.ndarray:
+        """The unit vector (xyz,) to the maximum of a fitted sky's mean map, to a tenth of a pixel."""
+        pixel = healpix.pixel_directions(self.nside)[self.maps(self.nside).mean.argmax()]
+        theta, phi = angles(pixel)
+        steps = np.linspace(-1, 1, 21)[:, None] / self.nside
+        south, east = steps * unit_vector(theta + np.pi / 2, phi), steps * unit_vector(np.pi / 2, phi + np.pi / 2)
+        patch = angles((pixel + south[:, None] + east).reshape(-1, 3))
+        mean = np.mean(self._amplitudes * self.multipoles, axis=0)
+        return unit_vector(*patch)[(real_harmonics(int(self.background.sky.degree), *patch) @ mean).argmax()]
+
+    @property
+    def antipode_probability(self) -> float:
+        """The share of draws whose highest peak lies opposite that of the mean map."""
+        return float(np.mean(separation(self.resolution.peak, -self.peak) < ANTIPODE_RADIUS))

@@ -1,0 +1,1 @@
+"""Files: time series, sky maps, results, and the folder of a run."""

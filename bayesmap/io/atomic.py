@@ -1,0 +1,29 @@
+"""Files that appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PARTIAL = ".partial-"
+"""The start of the name of a file that is still being written."""
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """A temporary path with the same ending, which replaces `path` once the context ends without an error."""
+    temporary = path.with_name(PARTIAL + path.name)
+    temporary.unlink(missing_ok=True)
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write `text` as UTF-8."""
+    with atomically(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="surrogateescape")

@@ -1,0 +1,103 @@
+"""``result.h5``: everything from which the maps, metrics and figures of a run are made."""
+
+import json
+from dataclasses import dataclass, fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import numpy as np
+
+from bayesmap import __version__
+from bayesmap.errors import InputError
+from bayesmap.inference.posterior import Posterior
+from bayesmap.inference.spectra import SpectralFit
+from bayesmap.io.atomic import atomically
+
+FORMAT = 1
+
+_DIMENSIONS = {
+    "log_evidence": ("iteration",),
+    "log_evidence_error": ("iteration",),
+    "freqs": ("band",),
+    "data": ("channel", "band"),
+    "scatter": ("channel", "band"),
+    "total": ("quantile", "channel", "band"),
+    "components": ("quantile", "component", "channel", "band"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What is known about the injection. It is empty for outside data."""
+
+    values: dict[str, float]  # by parameter
+    sources: dict[str, list[list[float]]]  # by fitted background: unit vectors to the point sources
+    omega: dict[str, list[float]]  # by injected background: Ω at the frequencies of the `SpectralFit`
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A finished fit."""
+
+    settings: dict[str, dict[str, Any]]  # resolved, with the seed
+    posterior: Posterior
+    spectra: SpectralFit
+    truth: Truth
+    snr: dict[str, float]
+    seconds: dict[str, float]
+
+
+def _write_group(file: h5netcdf.File, name: str, contents: dict[str, Any], dimensions: tuple[str, ...] = ()) -> None:
+    """Arrays become variables and numbers attributes."""
+    group = file.create_group(name)
+    for key, value in contents.items():
+        if isinstance(value, np.ndarray):
+            axes = dimensions or _DIMENSIONS[key]
+            for axis, size in zip(axes, value.shape, strict=True):
+                if axis not in group.dimensions:
+                    group.dimensions[axis] = size
+                    group.create_variable(axis, (axis,), data=np.arange(size))
+            group.create_variable(key, axes, data=value)
+        else:
+            group.attrs[key] = value
+
+
+def _read_group(group: h5netcdf.Group) -> dict[str, Any]:
+    numbers = {key: value.item() for key, value in group.attrs.items()}
+    return numbers | {key: value[...] for key, value in group.variables.items() if key not in group.dimensions}
+
+
+def write_result(path: Path, result: Result) -> None:
+    """Write a NetCDF-4 file, which is HDF5, with the samples where ArviZ looks for them."""
+    posterior = result.posterior
+    versions = {"bayesmap": __version__} | {name: version(name) for name in ("dynesty", "jax", "numpy", "scipy")}
+    records = {"names": posterior.names, "truth": vars(result.truth), "versions": versions}
+    records |= {"settings": result.settings, "snr": result.snr, "seconds": result.seconds}
+    sampler = {f.name: getattr(posterior, f.name) for f in fields(posterior)}
+    with atomically(path) as temporary, h5netcdf.File(temporary, "w") as file:
+        file.attrs.update({key: json.dumps(value) for key, value in records.items()})
+        file.attrs.update(format=FORMAT, seed=result.settings["run_params"]["seed"])
+        names, samples, log_likelihood = (sampler.pop(key) for key in ("names", "samples", "log_likelihood"))
+        _write_group(file, "posterior", dict(zip(names, samples.T[:, None], strict=True)), ("chain", "draw"))
+        _write_group(file, "sample_stats", {"ln_likelihood": log_likelihood[None]}, ("chain", "draw"))
+        _write_group(file, "sampler", sampler)
+        _write_group(file, "spectra", vars(result.spectra))
+
+
+def read_result(path: str | Path) -> Result:
+    """The contents of a ``result.h5``."""
+    try:
+        with h5netcdf.File(path, "r") as file:
+            if file.attrs["format"] > FORMAT:
+                raise InputError(f"{path} was written by a newer version of bayesmap. Upgrade to read it")
+            names, truth, settings, snr, seconds = (
+                json.loads(file.attrs[key]) for key in ("names", "truth", "settings", "snr", "seconds")
+            )
+            groups = {name: _read_group(group) for name, group in file.groups.items()}
+        samples = np.column_stack([groups["posterior"][name][0] for name in names])
+        posterior = Posterior(tuple(names), samples, groups["sample_stats"]["ln_likelihood"][0], **groups["sampler"])
+        return Result(settings, posterior, SpectralFit(**groups["spectra"]), Truth(**truth), snr, seconds)
+    except (OSError, KeyError) as error:
+        raise InputError(f"{path} is damaged, or is not a result of bayesmap ({error})") from None

@@ -1,0 +1,124 @@
+"""Time series in files: HDF5 in the layout of the LISA Data Challenges, and text."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from bayesmap import __version__
+from bayesmap.data.series import TimeSeries
+from bayesmap.errors import InputError
+from bayesmap.instrument import AET, LISA, MICHELSON, TDI, XYZ, Detector
+from bayesmap.instrument.tdi import Units
+from bayesmap.io.atomic import atomically
+from bayesmap.io.text_table import read_table
+
+FORMAT = 1
+DATASET = "obs/tdi"
+
+_JITTER = 0.02  # of the sampling step: times in text are rounded
+
+
+@dataclass(frozen=True, eq=False)
+class _Contents:
+    """What a file holds, and what it says about that."""
+
+    times: np.ndarray  # (sample,)
+    channels: np.ndarray  # (channel, sample)
+    kind: TDI | None  # as the names of the columns tell
+    stated: dict[str, Any]  # "units" and "generation", where the file states them
+    usual_units: Units | None = None
+
+
+def _columns(columns: Any, names: list[str]) -> tuple[np.ndarray, np.ndarray, TDI | None]:
+    """The times, the channels and their kind: by the lower-case `names` where those tell, and otherwise in order."""
+    names, positions, kind = names.copy(), [0, 1, 2, 3], None
+    time = next((i for i, name in enumerate(names) if name == "t" or name.startswith(("time", "t_"))), None)
+    if time is not None and len(names) == len(columns):
+        names[time] = ""  # the channel T may follow
+        for candidate in (XYZ, AET, MICHELSON):
+            if all(name.lower() in names for name in candidate.names) and kind is None:
+                positions, kind = [time, *(names.index(name.lower()) for name in candidate.names)], candidate
+    if kind is None and len(columns) != 4:
+        raise InputError(f"it has {len(columns)} columns. Keep four, t, X, Y and Z, or give them those names")
+    return np.asarray(columns[positions[0]], float), np.array([columns[i] for i in positions[1:]], float), kind
+
+
+def _read_hdf5(path: Path, dataset: str, most: float) -> _Contents:
+    with h5py.File(path, "r") as file:
+        if not isinstance(table := file.get(dataset), h5py.Dataset):
+            found: list[str] = []
+            file.visititems(lambda name, item: found.append(name) if isinstance(item, h5py.Dataset) else None)
+            raise InputError(f"it has no dataset {dataset}. Set ldc_dataset to one of: {', '.join(found[:20])}")
+        if file.attrs.get("bayesmap_format", 0) > FORMAT:
+            raise InputError("a newer version of bayesmap wrote it. Upgrade to read it")
+        names = list(table.dtype.names or [])
+        is_compound = names and table.ndim and table.shape[1:] in ((), (1,))
+        if not is_compound and not (table.dtype.kind == "f" and table.shape[1:] == (4,)):
+            raise InputError(f"{dataset} must have the fields t, X, Y, Z, or those four columns, in the time domain")
+        if len(table) > most:
+            raise InputError(f"it has {len(table)} samples, and the limit is {most}. Decimate it first")
+        rows = table[()]
+        stated = {key: table.attrs[f"bayesmap_{key}"] for key in ("units", "generation") if f"bayesmap_{key}" in table.attrs}
+    columns = [rows[name].ravel() for name in names] if names else rows.T
+    return _Contents(*_columns(columns, [name.lower() for name in names]), stated, "doppler")
+
+
+def _sampling_rate(times: np.ndarray) -> float:
+    if len(times) < 2 or not np.isfinite(times).all():
+        raise InputError("it must have a time for each of at least two samples")
+    step = (times[-1] - times[0]) / (len(times) - 1)
+    if not step > 0 or np.abs(times - times[0] - step * np.arange(len(times))).max() > _JITTER * step:
+        steps = np.diff(times)
+        worst = np.abs(steps - (usual := np.median(steps))).argmax()
+        raise InputError(
+            f"the sampling is uneven: the time goes from {times[worst]:.12g} to {times[worst + 1]:.12g} s, where the "
+            f"usual step is {usual:g} s. Times must rise in equal steps, with no gap and enough digits"
+        )
+    return float(f"{1 / step:.12g}")
+
+
+def read_series(
+    path: str | Path,
+    units: Units | None = None,
+    generation: int | None = None,
+    michelson: bool = False,
+    dataset: str = DATASET,
+    detector: Detector = LISA,
+    most_samples: float = np.inf,
+) -> TimeSeries:
+    """The series in an HDF5 or text file, as ``docs/files.md`` describes them.
+
+    `units` and `generation` of TDI say what the file does not. Columns without names are X, Y and Z, or Michelson
+    channels with `michelson`.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"the file does not exist. A relative path starts from {Path.cwd()}")
+    try:
+        if h5py.is_hdf5(path):
+            contents = _read_hdf5(path, dataset, most_samples)
+        else:
+            contents = _Contents(*_columns(*read_table(path, 4)), {})
+    except OSError as error:
+        raise InputError(f"it is truncated, damaged or not readable ({error}). Copy it again") from None
+    fs, stated = _sampling_rate(contents.times), contents.stated
+    kind = contents.kind or (MICHELSON if michelson else XYZ)
+    for key, given, name in (("datatype", units, "units"), ("tdi_gen", generation, "generation")):
+        if given is not None and stated.get(name, given) not in (given, 0):
+            raise InputError(f"it says {stated[name]}, but {key} = {given}. Remove {key}")
+    if (units := stated.get("units", units or contents.usual_units)) is None:
+        raise InputError("text does not state its units. Set datatype to strain or doppler (fractional frequency)")
+    tdi = replace(kind, units=units, generation=int(stated.get("generation", kind.generation and (generation or 1))))
+    return TimeSeries(detector, tdi, contents.channels, fs, float(contents.times[0]))
+
+
+def write_series(path: Path, series: TimeSeries) -> None:
+    """Write `series` in the layout of the LISA Data Challenges, with attributes that state its kind."""
+    rows = np.rec.fromarrays([series.times, *series.values], names=["t", *series.tdi.names])
+    with atomically(path) as temporary, h5py.File(temporary, "w") as file:
+        file.attrs.update(bayesmap_format=FORMAT, bayesmap_version=__version__)
+        table = file.create_dataset(DATASET, data=rows[:, None])
+        table.attrs.update(dt=1 / series.fs, bayesmap_units=series.tdi.units, bayesmap_generation=series.tdi.generation)

@@ -1,0 +1,33 @@
+"""The text files of a run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bayesmap.io.atomic import atomically
+from bayesmap.sphere.frames import angles
+from bayesmap.sphere.harmonics import lmax_of, to_complex
+from bayesmap.sphere.metrics import Resolution
+
+
+def write_table(path: Path, rows: np.ndarray, names: Sequence[str] = (), style: str = "%.18e") -> None:
+    """Write `rows` (row, column), separated by spaces, under a ``#`` line with the columns' `names`."""
+    with atomically(path) as temporary:
+        np.savetxt(temporary, rows, fmt=style, header=" ".join(names))
+
+
+def write_metrics(path: Path, resolution: Resolution) -> None:
+    """One row for each draw, in the order of the samples."""
+    columns = [resolution.sp, resolution.tp, resolution.second_peak, *angles(resolution.peak)]
+    write_table(path, np.column_stack(columns), ["sp", "tp", "second_peak", "peak_theta", "peak_phi"], "%.8g")
+
+
+def write_multipoles(path: Path, multipoles: np.ndarray) -> None:
+    """One row for each complex a_lm with m >= 0, with statistics of the real `multipoles` (draw, mode)."""
+    m, l = np.triu_indices(lmax_of(multipoles.shape[1]) + 1)
+    alm, columns = to_complex(multipoles), {"l": l, "m": m}
+    for part, draws in (("re", alm.real), ("im", alm.imag)):
+        columns |= {f"{part}_mean": draws.mean(axis=0), f"{part}_std": draws.std(axis=0)}
+        columns |= {f"{part}_q{level:03}": np.quantile(draws, level / 1000, axis=0) for level in (25, 975)}
+    write_table(path, np.column_stack(list(columns.values()))[np.lexsort([m, l])], list(columns), "%.8g")

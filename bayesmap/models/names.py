@@ -1,0 +1,125 @@
+"""The names by which an ini file asks for spectra and skies, and the values that describe each sky."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesmap.errors import InputError, unknown
+from bayesmap.models.skies import FixedSky, Isotropic, PointSources, SquaredSky
+from bayesmap.models.spectra import PowerLaw, Spectrum
+from bayesmap.sphere.frames import to_ecliptic, unit_vector
+from bayesmap.sphere.harmonics import from_complex
+
+_ROUNDING = 1e-3  # lets 3.142 pass for π
+
+
+class Values:
+    """What a user gave for one component. Names match in any letter case, and each must be asked for by something."""
+
+    def __init__(self, given: Mapping[str, Any], read_sky: Callable[[str], FixedSky]) -> None:
+        self._given = {name.lower(): (name, value) for name, value in given.items()}
+        self._asked: list[str] = []
+        self.read_sky = read_sky
+
+    def get(self, name: str) -> Any:
+        """The value as given, or None."""
+        self._asked.append(name)
+        return self._given.get(name.lower(), (name, None))[1]
+
+    def number(self, name: str) -> float | None:
+        """The real number of that name, or None."""
+        value = self.get(name)
+        if value is not None and (isinstance(value, bool) or not isinstance(value, int | float)):
+            raise InputError(f"{name} = {value!r} must be a real number")
+        return None if value is None else float(value)
+
+    def refuse_others(self) -> None:
+        """Raise an error for any name that nothing asked for."""
+        asked = {name.lower() for name in self._asked}
+        for lower, (name, _) in self._given.items():
+            if lower not in asked:
+                raise unknown("parameter", name, dict.fromkeys(self._asked))
+
+    def missing(self, what: str) -> InputError:
+        """The error for an absent value, unless a misspelt name explains it."""
+        self.refuse_others()
+        return InputError(f"give {what}")
+
+
+def _direction(names: tuple[str, str], first: float, second: float) -> np.ndarray:
+    """The ecliptic unit vector of a pair of coordinates, which are one of `_COORDINATES`."""
+    if names == ("theta", "phi"):
+        if not (-_ROUNDING <= first <= np.pi + _ROUNDING and abs(second) <= 2 * np.pi + _ROUNDING):
+            raise InputError(
+                f"theta = {first:g}, phi = {second:g} is out of range: theta is the colatitude, from 0 to pi, and both "
+                "are in radians. For degrees, give lon and lat"
+            )
+        return unit_vector(np.clip(first, 0, np.pi), second)
+    if abs(first) > 360 or abs(second) > 90:
+        raise InputError(f"{names[0]} = {first:g}, {names[1]} = {second:g} must lie within ±360 and ±90 degrees")
+    return to_ecliptic("C" if names[0] == "ra" else "E") @ unit_vector(np.radians(90 - second), np.radians(first))
+
+
+_COORDINATES = (("theta", "phi"), ("lon", "lat"), ("ra", "dec"))
+
+
+def _points(values: Values, *suffixes: str) -> PointSources:
+    given = [[(names, *(values.number(name + end) for name in names)) for names in _COORDINATES] for end in suffixes]
+    directions = []
+    for end, choices in zip(suffixes, given, strict=True):
+        used = [choice for choice in choices if choice[1:] != (None, None)]
+        if len(used) != 1 or None in used[0]:
+            raise values.missing("exactly one of: " + "; ".join(f"{a}{end} and {b}{end}" for a, b in _COORDINATES))
+        directions.append(_direction(*used[0]))
+    return PointSources(np.array(directions))
+
+
+def _point_list(values: Values) -> PointSources:
+    directions = []
+    for names in _COORDINATES:
+        pairs = values.get(key := "".join(names) + "_list") or []
+        for pair in pairs if isinstance(pairs, list) else [pairs]:
+            if not (isinstance(pair, list) and len(pair) == 2 and all(isinstance(x, int | float) for x in pair)):
+                raise InputError(f"{key} must be a list of pairs of numbers, as in [(1.1, 2.3), (0.5, 4.0)]")
+            directions.append(_direction(names, *pair))
+    if not directions:
+        raise values.missing("thetaphi_list, lonlat_list or radec_list")
+    return PointSources(np.array(directions))
+
+
+def squared_sky(values: Values) -> SquaredSky:
+    """The sky with the complex ``blms``, in healpy's order."""
+    if (blms := values.get("blms")) is None:
+        raise values.missing("blms, the complex b_lm in healpy's order: b00, b10, ..., b11, b21, ...")
+    if not (isinstance(blms, list) and all(isinstance(x, int | float | complex) for x in blms) and blms and blms[0]):
+        raise InputError("blms must be a list of numbers whose first, b00, is not zero")
+    return SquaredSky(from_complex(blms) / blms[0].real)
+
+
+def _map_file(values: Values) -> FixedSky:
+    if not isinstance(path := values.get("file"), str):
+        raise values.missing("file, the path of a HEALPix map of power, in quotes")
+    return values.read_sky(path)
+
+
+class SkyName(NamedTuple):
+    """How to build a sky without parameters, and whether a model may hold it as a template."""
+
+    build: Callable[[Values], FixedSky]
+    template: bool = False
+
+
+SPECTRA: dict[str, Callable[[float], Spectrum]] = {"powerlaw": PowerLaw}
+"""Each is built from the reference frequency [Hz]."""
+
+SKIES = {
+    "isgwb": SkyName(lambda values: Isotropic(), template=True),
+    "sph": SkyName(squared_sky),
+    "hotpixel": SkyName(lambda values: _points(values, ""), template=True),
+    "pointsource": SkyName(lambda values: _points(values, "")),
+    "twopoints": SkyName(lambda values: _points(values, "_1", "_2")),
+    "pointsources": SkyName(_point_list),
+    "healpix": SkyName(_map_file),
+}
+"""All can be injected. In a model, ``sph`` is fitted freely."""

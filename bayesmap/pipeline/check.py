@@ -1,0 +1,43 @@
+"""``bayesmap check``."""
+
+from bayesmap.config.ini import RunConfig
+from bayesmap.inference.nested import default_moves
+from bayesmap.pipeline.claim import folder_of
+from bayesmap.pipeline.inputs import Data, Problem, resolve_data, resolve_problem
+
+
+def _cost(problem: Problem) -> str:
+    """A rough forecast for two cores, scaled from the runs in ``docs/performance.md``."""
+    config, ndim, tiling = problem.data.config, problem.model.ndim, problem.tiling
+    samples, bins = len(tiling.times) * tiling.filled, len(tiling.times) * len(tiling.freqs)
+    points = config.run_params.nlive * (25 + 9 * max(ndim - 3, 0) ** 0.5)
+    calls = points * 2.2 * (config.run_params.moves or default_moves(ndim))
+    seconds = 12 + 1e-6 * samples + 1e-5 * bins + 1.5e-4 * points + (2e-6 + 5e-8 * ndim) * calls
+    gigabytes = 0.7 + max(1.3e-7 * samples, 5e-7 * bins, 4e-8 * points * ndim)
+    time = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+    return f"cost: roughly {calls:.1g} likelihood calls, {time} on two cores and {gigabytes:.1f} GB"
+
+
+def _settings(data: Data) -> list[str]:
+    lines = []
+    for section, values in data.config.settings().items():
+        if values := {key: value for key, value in values.items() if value != "{}"}:
+            lines += [f"[{section}]", *(f"{key} = {value}" for key, value in values.items()), ""]
+    return lines
+
+
+def check(config: RunConfig) -> str:
+    """Validate `config` as `run` does, and return its resolved settings as an ini, with comments on the job."""
+    folder = folder_of(config)
+    if config.inj.inj_only:
+        data, comments = resolve_data(config), []
+    else:
+        problem = resolve_problem(config)
+        data, tiling, snr = problem.data, problem.tiling, problem.injected_snr()
+        comments = [f"data: {len(tiling.times)} segments of {len(tiling.freqs)} frequencies"]
+        comments += [f"free parameters: {problem.model.ndim}"]
+        comments += [] if snr is None else [f"expected signal-to-noise ratio: {snr:.4g}"]
+        comments += [_cost(problem)]
+    if folder.outputs():
+        comments += [f"{folder.path} is in use: it already holds {folder.outputs()[0].name}. See --resume and --overwrite"]
+    return "\n".join(_settings(data) + [f"# {line}" for line in data.notes + comments])

@@ -1,0 +1,88 @@
+"""``bayesmap run``."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from bayesmap.config.ini import RunConfig
+from bayesmap.inference import NestedSettings, fit, signal_to_noise
+from bayesmap.inference.journal import Journal
+from bayesmap.inference.spectra import spectral_fit
+from bayesmap.io.folder import CHECKPOINT, RESULT, RunFolder
+from bayesmap.io.result import Result, Truth, read_result, write_result
+from bayesmap.pipeline.claim import claimed, folder_of, refuse_if_used
+from bayesmap.pipeline.inputs import Problem, resolve_problem
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    began = time.perf_counter()
+    yield
+    seconds[stage] = time.perf_counter() - began
+
+
+@contextmanager
+def _journal(config: RunConfig, folder: RunFolder) -> Iterator[Journal]:
+    """The sampler's journal, which is also saved when the run is interrupted."""
+    run = config.run_params
+    entries = folder.read_checkpoint()
+    if entries:
+        log.info("resuming from %d stored points", sum(map(len, entries)))
+    journal = Journal(entries, folder.write_checkpoint if run.checkpoint else None, run.checkpoint_interval)
+    try:
+        yield journal
+    except KeyboardInterrupt:
+        journal.save()
+        raise
+
+
+def _truth(problem: Problem, freqs: np.ndarray) -> Truth:
+    omega = {}
+    if injection := problem.data.injection:
+        for background in injection.backgrounds:
+            spectral, _ = background.split(injection.values(np.empty(0))[background.name])
+            omega[background.name] = background.spectrum.omega(freqs, spectral).tolist()
+    return Truth(problem.truths, {name: sources.tolist() for name, sources in problem.sources.items()}, omega)
+
+
+def _infer(problem: Problem, folder: RunFolder, began: float) -> Result:
+    config, model = problem.data.config, problem.model
+    run, seconds = config.run_params, {"setup": time.perf_counter() - began}
+    log.info("fitting %d parameters to %d segments", model.ndim, len(problem.tiling.times))
+    with _timed(seconds, "data"):
+        exact = problem.likelihood()
+    with _timed(seconds, "sampling"), _journal(config, folder) as journal:
+        settings = NestedSettings(run.nlive, run.moves, run.threads, run.show_progress)
+        posterior = fit(exact, config.require("run_params", "seed"), settings, journal)
+    with _timed(seconds, "spectra"):
+        spectra = spectral_fit(exact, posterior)
+        recovered = signal_to_noise(model, posterior.samples[posterior.log_likelihood.argmax()], problem.tiling)
+        injected = problem.injected_snr()
+    snr = {"total": recovered if injected is None else injected, "recovered": recovered}
+    return Result(config.settings(), posterior, spectra, _truth(problem, spectra.freqs), snr, seconds)
+
+
+def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began: float | None = None) -> dict[str, Any]:
+    """Fit the model, write all files, and return the summary. `began` is the job's start on ``time.perf_counter``."""
+    began, folder = began or time.perf_counter(), folder_of(config)
+    if not (resume or overwrite):
+        refuse_if_used(config, folder)  # before any long reading
+    earlier = folder.manifest()
+    same_seed = earlier and (resume or not (earlier.is_fit or overwrite))
+    problem = resolve_problem(config, earlier.settings["run_params"]["seed"] if earlier and same_seed else None)
+
+    with claimed(problem.data, True, resume, overwrite):
+        from bayesmap.pipeline.post import write_products  # Matplotlib is slow to import, and a mistake needs none
+
+        if (folder.path / RESULT).exists():
+            log.info("the sampling has already finished")
+        else:
+            write_result(folder.path / RESULT, _infer(problem, folder, began))
+        (folder.path / CHECKPOINT).unlink(missing_ok=True)
+        return write_products(folder, read_result(folder.path / RESULT), problem.data.config)

@@ -1,0 +1,127 @@
+"""``summary.json``, and the same in words."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmap.inference import SkyPosterior
+from bayesmap.inference.posterior import LEAST_ESS, LIKELIHOOD_TOLERANCE, piled_on_edges
+from bayesmap.inference.spectra import POOR_FIT
+from bayesmap.io.result import Result
+from bayesmap.models import Model
+from bayesmap.sphere.frames import angles, separation
+from bayesmap.sphere.harmonics import angular_power
+from bayesmap.sphere.metrics import Resolution, sp_heuristic, tp_heuristic
+
+FORMAT = 1
+
+Summary = dict[str, Any]
+
+
+def statistics(draws: np.ndarray) -> Summary:
+    """The mean, the median, the standard deviation and the 95% interval of `draws` along their first axis."""
+    low, median, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
+    values = {"mean": draws.mean(axis=0), "median": median, "std": draws.std(axis=0), "q025": low, "q975": high}
+    return {name: value.tolist() for name, value in values.items()}
+
+
+def position(direction: np.ndarray) -> Summary:
+    """The ecliptic colatitude and longitude [rad] of a unit vector."""
+    return dict(zip(("theta", "phi"), map(float, angles(direction)), strict=True))
+
+
+def metrics_summary(resolution: Resolution) -> Summary:
+    """The statistics of SP, TP and the height of the second peak."""
+    return {name: statistics(getattr(resolution, name)) for name in ("sp", "tp", "second_peak")}
+
+
+def sky_summary(sky: SkyPosterior) -> Summary:
+    """The peak and the metrics of a fitted sky, or the place of a fixed point."""
+    if not sky.is_fitted:
+        return {"peak": position(point) for point in sky.background.sky.sources}
+    degree = int(sky.background.sky.degree)
+    summary = {"peak": position(sky.peak), "antipode_probability": sky.antipode_probability}
+    summary |= metrics_summary(sky.resolution) | {"c_l": statistics(angular_power(sky.multipoles))}
+    summary["sp"]["heuristic"] = sp_heuristic(degree)
+    if len(sky.sources):
+        summary["sources"] = [position(source) for source in sky.sources]
+        summary["peak_offset"] = float(separation(sky.sources, sky.peak).min())
+        summary["separated"] = float(sky.resolution.separated.mean())
+    if len(sky.sources) == 2:
+        summary["tp"]["heuristic"] = tp_heuristic(degree, float(separation(*sky.sources)))
+    return summary
+
+
+def _warnings(result: Result, piled: dict[str, float]) -> list[str]:
+    posterior, spectra, warnings = result.posterior, result.spectra, []
+    if posterior.ess < LEAST_ESS:
+        warnings.append(f"NOT CONVERGED: there are only {posterior.ess:.0f} effective samples. Raise nlive.")
+    if posterior.likelihood_error > LIKELIHOOD_TOLERANCE:
+        warnings.append(
+            f"NOT CONVERGED: the compressed ln L is off by up to {posterior.likelihood_error:.2g}. "
+            "Check that the model describes the data."
+        )
+    if spectra.p_value < POOR_FIT:
+        warnings.append(
+            f"The model fits poorly (chi-squared {spectra.chi_squared:.0f} for {spectra.degrees_of_freedom} degrees of "
+            "freedom), so its intervals are not reliable. See spectra.png, and check datatype, tdi_gen, model and lmax."
+        )
+    for name, bound in piled.items():
+        remedy = "use sky_prior = isotropic" if "b_" in name.partition(".")[2] else "check the data's units"
+        warnings.append(f"{name} piles up on the edge of its prior, {bound:g}. Widen it under [priors], or {remedy}.")
+    return warnings
+
+
+def summarise(result: Result, model: Model, skies: list[SkyPosterior]) -> Summary:
+    """The contents of ``summary.json``."""
+    posterior, truths, piled = result.posterior, result.truth.values, piled_on_edges(result.posterior, model)
+    return {
+        "format": FORMAT,
+        "parameters": {name: statistics(posterior[name]) | {"truth": truths.get(name)} for name in posterior.names},
+        "log_evidence": {"value": float(posterior.log_evidence[-1]), "error": float(posterior.log_evidence_error[-1])},
+        "skies": {sky.background.name: entry for sky in skies if (entry := sky_summary(sky))},
+        "snr": result.snr,
+        "diagnostics": {
+            "converged": bool(posterior.converged),
+            "ess": posterior.ess,
+            "rhat": None,
+            "likelihood_error": posterior.likelihood_error,
+            "likelihood_calls": posterior.calls,
+            "fit_p_value": result.spectra.p_value,
+            "prior_edges": piled,
+            "warnings": _warnings(result, piled),
+        },
+        "seed": result.settings["run_params"]["seed"],
+    }
+
+
+def describe_metrics(sky: Summary) -> list[str]:
+    """Lines of text for an entry of ``skies``."""
+    lines = [f"peak at theta = {sky['peak']['theta']:.3f}, phi = {sky['peak']['phi']:.3f} rad"]
+    if "peak_offset" in sky:
+        lines[0] += f", {np.degrees(sky['peak_offset']):.1f} degrees from the true source"
+    if "antipode_probability" in sky:
+        lines.append(f"probability that the peak is at the antipode: {sky['antipode_probability']:.3f}")
+    for key, title in (("sp", "SP"), ("tp", "TP"), ("second_peak", "second peak over first")):
+        if key in sky:
+            line = f"{title} = {sky[key]['mean']:.4g}"
+            line += f"  [{sky[key]['q025']:.4g}, {sky[key]['q975']:.4g}]" if sky[key]["std"] else ""
+            lines.append(line + (f"  (heuristic {sky[key]['heuristic']:.3g})" if "heuristic" in sky[key] else ""))
+    return lines
+
+
+def describe(summary: Summary) -> str:
+    """The summary for a reader. The b_lm are left to the files."""
+    shown = {name: entry for name, entry in summary["parameters"].items() if "b_" not in name.partition(".")[2]}
+    width = max(map(len, shown), default=9)
+    lines = [f"{'parameter':{width}}  {'median':>9}  {'95% interval':^22}  {'truth':>9}"]
+    for name, entry in shown.items():
+        truth = "" if entry["truth"] is None else f"{entry['truth']:9.4f}"
+        lines.append(f"{name:{width}}  {entry['median']:9.4f}  [{entry['q025']:9.4f}, {entry['q975']:9.4f}]  {truth}")
+    for name, sky in summary["skies"].items():
+        lines += ["", f"{name}:", *(f"  {line}" for line in describe_metrics(sky))]
+    evidence, diagnostics = summary["log_evidence"], summary["diagnostics"]
+    lines += ["", f"ln Z = {evidence['value']:.2f} +- {evidence['error']:.2f}"]
+    lines += [f"signal-to-noise ratio = {summary['snr']['total']:.4g}"] if summary["snr"]["total"] else []
+    lines += [f"Converged, with {diagnostics['ess']:.0f} effective samples."] if diagnostics["converged"] else []
+    return "\n".join(line.rstrip() for line in lines + diagnostics["warnings"])

@@ -1,0 +1,1 @@
+"""Figures. Each function returns a Matplotlib figure, and none opens a window."""

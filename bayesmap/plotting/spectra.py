@@ -1,0 +1,55 @@
+"""The fitted spectra beside the data."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from bayesmap.inference.sky import SkyPosterior
+from bayesmap.inference.spectra import SpectralFit
+from bayesmap.models import Model
+
+_UNITS = {"strain": "strain", "doppler": "fractional frequency"}
+
+
+def _band(axes: Any, freqs: np.ndarray, quantiles: np.ndarray, label: str, colour: str) -> None:
+    axes.fill_between(freqs, quantiles[0], quantiles[2], color=colour, alpha=0.3, linewidth=0)
+    axes.plot(freqs, quantiles[1], color=colour, linewidth=1.2, label=label)
+
+
+def spectra_figure(
+    fit: SpectralFit, model: Model, skies: list[SkyPosterior], injected: dict[str, list[float]], units: str | None
+) -> Figure:
+    """For A, E and T, the data, the components with their 95% bands, and the residuals. Below them, Ω(f)."""
+    figure, millihertz = Figure(figsize=(11, 8.5 if skies else 5.5), layout="constrained"), 1e3 * fit.freqs
+    layout, heights = ("AET;aet;OOO", [3, 1.2, 2.4]) if skies else ("AET;aet", [3, 1.2])
+    panels = figure.subplot_mosaic(layout, height_ratios=heights)
+    colours = {component.name: f"C{index}" for index, component in enumerate(model.components)}
+    for channel, name in enumerate("AET"):
+        axes, below = panels[name], panels[name.lower()]
+        axes.plot(millihertz, fit.data[channel], ".", color="0.45", label="data")
+        for index, component in enumerate(model.components):
+            _band(axes, millihertz, fit.components[:, index, channel], component.name, colours[component.name])
+        _band(axes, millihertz, fit.total[:, channel], "sum", "black")
+        axes.set(yscale="log", title=name, ylim=(fit.data[channel].min() / 30, fit.data[channel].max() * 3))
+        below.axhspan(-2, 2, color="0.92")
+        below.plot(millihertz, (fit.data[channel] - fit.total[1, channel]) / fit.scatter[channel], ".", color="0.3")
+        below.set_xlabel("frequency [mHz]")
+    panels["A"].set_ylabel(f"PSD of {_UNITS[units or 'strain']} [1/Hz]")
+    panels["A"].legend(fontsize=8, frameon=False)
+    panels["a"].set_ylabel(r"residual [$\sigma$]")
+
+    if skies:
+        axes = panels["O"]
+        for sky in skies:
+            quantiles, name = np.quantile(sky.omega(fit.freqs), [0.025, 0.5, 0.975], axis=0), sky.background.name
+            _band(axes, millihertz, quantiles, f"{name}: median and 95% band", colours[name])
+        for style, (name, omega) in enumerate(injected.items()):
+            axes.plot(millihertz, omega, color="black", dashes=(4 + 2 * style, 3), linewidth=1, label=f"injected {name}")
+        axes.set(yscale="log", xlabel="frequency [mHz]", ylabel=r"$\Omega(f)$")
+        axes.legend(fontsize=8, frameon=False)
+    for axes in panels.values():
+        axes.set_xscale("log")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
+    return figure
