@@ -1,13 +1,73 @@
-"""JAX in double precision, and the type of an array that may be NumPy's or JAX's."""
+"""The one door to JAX. It sets double precision, and opens only when something is computed.
 
-from typing import Any, TypeAlias
+JAX takes a second to import, which a mistake in an ini file, ``post`` and ``metrics`` need not wait for.
+"""
 
-import jax
-import jax.numpy as jnp
-
-jax.config.update("jax_enable_x64", True)  # strain powers near 1e-40 are subnormal in single precision
+import sys
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 Array: TypeAlias = Any
 """A NumPy array, a JAX array or a JAX tracer. Functions that take one can be compiled and differentiated."""
 
-__all__ = ["Array", "jax", "jnp"]
+_Class = TypeVar("_Class", bound=type)
+_waiting: list[Callable[[Any], Any]] = []
+
+
+@cache
+def _started() -> Any:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)  # strain powers near 1e-40 are subnormal in single precision
+    return jax
+
+
+def _jax() -> Any:
+    while _waiting:
+        _waiting.pop()(_started().tree_util)
+    return _started()
+
+
+class _OnFirstUse:
+    def __init__(self, module: Callable[[], Any]) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module(), name)
+
+
+if TYPE_CHECKING:
+    import jax
+    import jax.numpy as jnp
+else:
+    jax, jnp = _OnFirstUse(_jax), _OnFirstUse(lambda: _jax().numpy)
+if "jax" in sys.modules:
+    _jax()
+
+
+def pytree(cls: _Class) -> _Class:
+    """Let compiled functions take this dataclass of arrays."""
+    _waiting.append(lambda registry: registry.register_dataclass(cls))
+    return cls
+
+
+def static(cls: _Class) -> _Class:
+    """Let compiled functions take an object of this class, as a constant."""
+    _waiting.append(lambda registry: registry.register_static(cls))
+    return cls
+
+
+def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """``jax.jit``."""
+    compiled = cache(lambda: _started().jit(function))
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        _jax()
+        return compiled()(*arguments)
+
+    return call
+
+
+__all__ = ["Array", "jax", "jit", "jnp", "pytree", "static"]

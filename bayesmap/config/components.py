@@ -14,8 +14,8 @@ from bayesmap.instrument import DETECTORS, Detector
 from bayesmap.io.skymaps import read_sky
 from bayesmap.models import Background, Component, InstrumentNoise, Model, Prior, Sky, SqrtHarmonicSky
 from bayesmap.models.components import NoiseLevels
-from bayesmap.models.parameters import Part
 from bayesmap.models.names import SKIES, SPECTRA, Values, squared_sky
+from bayesmap.models.parameters import Part
 from bayesmap.models.priors import DISTRIBUTIONS
 
 _INJECTED = ("noise", *(f"{spectrum}_{sky}" for spectrum in SPECTRA for sky in SKIES))
@@ -127,7 +127,7 @@ def _component(
 def _components(
     names: list[str], config: RunConfig, table: Mapping[str, Any], cut: int | None, fitted: bool
 ) -> tuple[list[Component], dict[str, float]]:
-    components, fixed = [], {}
+    components, fixed = [], dict[str, float]()
     for name in names:
         with _values_for(name, table) as values:
             component, own = _component(name, config, values, cut, fitted)

@@ -48,7 +48,7 @@ class RunConfig:
         return replace(self, **{section: getattr(self, section).model_copy(update=values)})
 
     def blame(self, section: str, key: str = "") -> Any:
-        """A context that turns any `ValueError` into an `InputError` with the file, the section, the key and its value."""
+        """A context that turns a `ValueError` into an `InputError` naming the file, section, key and value."""
         value = self.settings()[section].get(key)
         return _blame(self.source, section, key, None if str(value).startswith("{") else value)
 

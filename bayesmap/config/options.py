@@ -42,10 +42,14 @@ class Params(Section):
 
     fmin: Number | None = option(None, "Lower end of the analysed band [Hz], inclusive. Required.", ge=1e-5)
     fmax: Number | None = option(None, "Upper end of the band [Hz], inclusive. Required.", gt=0, le=0.5)
-    duration: Number | None = option(None, "Length of the data [s]. A simulation needs it; it may shorten a file.", gt=0)
+    duration: Number | None = option(
+        None, "Length of the data [s]. A simulation needs it; it may shorten a file.", gt=0
+    )
     seglen: Number = option(1e5, "Length of a segment [s]. Frequencies are multiples of its inverse.", gt=0, le=1e7)
     fs: Number | None = option(None, "Sampling rate [Hz]: 0.25, or that of the file.", gt=0, le=100)
-    tstart: Number | None = option(None, "Orbit time of the first sample [s]: 0, or that of the file.", ge=-1e11, le=1e11)
+    tstart: Number | None = option(
+        None, "Orbit time of the first sample [s]: 0, or that of the file.", ge=-1e11, le=1e11
+    )
     fref: Number = option(1e-3, "Frequency [Hz] at which `omega0` is defined.", gt=0)
     model: Names | None = option(None, "The fitted components, joined by `+`. `run` needs it.")
     fixedvals: Table = option({}, "`{component: {parameter: value}}`: parameters held fixed, and a `hotpixel`'s place.")
@@ -65,7 +69,9 @@ class Params(Section):
         "xyz", "`michelson`, `xyz` or `aet`: the simulated channels. All give the same posterior."
     )
     tdi_gen: Count | None = option(None, "Generation of TDI: 1, unless the file says otherwise.", ge=1, le=2)
-    nside: Count = option(32, "HEALPix resolution of the maps that are written. The fit does not use it.", ge=1, le=1024)
+    nside: Count = option(
+        32, "HEALPix resolution of the maps that are written. The fit does not use it.", ge=1, le=1024
+    )
     load_data: Switch = option(False, "Read `datafile`, and simulate nothing.")
     datafile: File | None = option(None, "HDF5 or text: see [Files](files.md).")
     datatype: Annotated[Literal["strain", "doppler"] | None, one_of("strain", "doppler")] = option(
@@ -109,7 +115,7 @@ class RunParams(Section):
     out_dir: File | None = option(None, "The folder for the results, relative to the working directory. Required.")
     sampler: Annotated[str, one_of("dynesty")] = option("dynesty", "`dynesty`: nested sampling.")
     nlive: Count = option(800, "Live points: more than twice the number of parameters.", ge=20, le=20_000)
-    moves: Count | None = option(None, "Slice moves for each new live point: 12 + 3 per parameter.", ge=4, le=20_000)
+    rounds: Count | None = option(None, "Length of the walk to each new point: 5 + parameters / 10.", ge=1, le=1000)
     seed: Count | None = option(None, "Seeds the data and the sampler. Without it, one is drawn.", ge=0, lt=2**63)
     fix_seed: Switch | None = option(None, "0 draws a new seed even if `seed` is given.", alias="FixSeed")
     threads: Count | None = option(None, "Threads for sampling: one for each core.", ge=1, le=1024, alias="Nthreads")

@@ -34,7 +34,8 @@ def counterparts(config: RunConfig, model: Model, injection: Model) -> dict[str,
 
 def true_values(config: RunConfig, model: Model, injection: Model) -> dict[str, float]:
     """The true value of each free parameter that has one. One outside its prior is an error."""
-    truths, pairs = {}, counterparts(config, model, injection)
+    truths: dict[str, float] = {}
+    pairs = counterparts(config, model, injection)
     for component in (c for c in model.components if c.name in pairs):
         other = pairs[component.name]
         values = {p.name: injection.fixed[f"{other.name}.{p.name}"] for p in other.parameters}

@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from bayesmap.arrays import Array, jax
+from bayesmap.arrays import Array, jax, jit
 from bayesmap.errors import InputError
 from bayesmap.inference.compression import compress, compression_error, rough_likelihood
 from bayesmap.inference.journal import Journal
@@ -34,7 +34,7 @@ def target_of(likelihood: Likelihood) -> Target:
     return Target(jax.tree_util.Partial(_of_normal, model, likelihood.on_device), model.mirrors())
 
 
-@jax.jit
+@jit
 def _from_normal(model: Model, z: Array) -> Array:
     return jax.vmap(model.from_normal)(z)
 
@@ -57,7 +57,7 @@ def fast_likelihood(
     model = exact.model
     if not model.ndim:
         raise InputError("the model has no free parameter, so there is nothing to fit")
-    quick = replace(settings or NestedSettings(), nlive=48 + 2 * model.ndim, moves=12 + model.ndim // 2)
+    quick = replace(settings or NestedSettings(), nlive=48 + 2 * model.ndim, rounds=2)
     pilot = run_nested(target_of(rough_likelihood(exact)), quick, [seed, 0], journal, "pilot run")
     return compress(exact, _parameters(model, pilot.z[:_CHECKED_DRAWS]))
 

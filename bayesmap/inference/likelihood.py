@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from bayesmap.arrays import Array, jax
+from bayesmap.arrays import Array, jax, jit, pytree
 from bayesmap.data.segments import Segments, Tiling
 from bayesmap.instrument.hermitian import pack, trace_and_logdet
 from bayesmap.models.components import Covariance, Grid
 from bayesmap.models.model import Model
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Whittle:
     """ln L(θ) = offset - Σ [tr(C⁻¹ D) + w ln det C], as a JAX pytree that can be compiled and differentiated."""
@@ -29,7 +29,7 @@ class Whittle:
         return self.offset - terms @ np.ones(terms.size)  # XLA compiles and runs this faster than a sum
 
 
-@jax.jit
+@jit
 def _evaluate(function: Whittle, thetas: Array) -> Array:
     return jax.lax.map(function, thetas, batch_size=max(1, 4096 // function.weights.size))
 

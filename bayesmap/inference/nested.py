@@ -12,22 +12,24 @@ from dynesty import NestedSampler
 from dynesty.bounding import Bound
 from dynesty.internal_samplers import InternalSampler, SamplerReturn
 from dynesty.utils import get_neff_from_logwt, resample_equal
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.target import Target
-from bayesmap.inference.walk import fold, random_numbers, walk
+from bayesmap.inference.walk import HOPS, Stride, draw_noise, shape_of, walk
 
-_CALLS_PER_MOVE = 2.2  # the bracket's width is steered towards this
+_GLIDE_SUCCESS, _HOP_SUCCESS = 0.6, 0.3  # the stride is steered towards these
+_GLIDE_LENGTH, _MOST_STEPS = 1.5, 40  # the length is in standard deviations of the live points
 _REMAINING_EVIDENCE = 0.1  # the run ends when the live points can add no more than this to ln Z
 
 
 @dataclass(frozen=True)
 class NestedSettings:
-    """How thoroughly to sample. Only `nlive` and `moves` change the samples."""
+    """How thoroughly to sample. Only `nlive` and `rounds` change the samples."""
 
     nlive: int = 800
-    moves: int | None = None  # of each walk; by default it grows with the dimension
+    rounds: int | None = None  # of each walk; by default `default_rounds`
     threads: int | None = None  # by default, one for each core
     progress: bool = False
 
@@ -41,21 +43,21 @@ class NestedRun:
     log_evidence: np.ndarray  # (iteration,): the running ln Z, whose last value is the answer
     log_evidence_error: np.ndarray  # (iteration,)
     ess: float  # effective sample size of the weights
-    calls: int  # of the likelihood
+    calls: int  # of the likelihood or its gradient
 
 
-def default_moves(ndim: int) -> int:
-    """The length of a walk that forgets its start. ``docs/validation.md`` shows the evidence against it."""
-    return 12 + 3 * ndim
+def default_rounds(ndim: int) -> int:
+    """The length of a walk that forgets its start. ``docs/validation.md`` shows the evidence against the length."""
+    return 5 + ndim // 10
 
 
 class _Proposer:
-    """Makes batches of new points within a contour, as rows of z, ln L and the number of calls."""
+    """Makes batches of new points within a contour, and adapts the stride of the walks to it."""
 
     def __init__(self, target: Target, settings: NestedSettings, seed: Any, pool: ThreadPoolExecutor, journal: Journal):
         self._target, self._pool, self._journal = target, pool, journal
-        self._moves, self._width = settings.moves or default_moves(target.ndim), 2.0
-        self._seeds = np.random.SeedSequence(seed)
+        self._rounds = settings.rounds or default_rounds(target.ndim)
+        self._seeds, self._stride = np.random.SeedSequence(seed), Stride(0.5, 3, target.ndim**-0.5)
         # A batch is split alike on every machine, so that a seed gives the same samples with any number of threads.
         self._parts = 2 * max(1, settings.nlive // 400)
         self.size = self._parts * min(32, max(2, settings.nlive // 8))
@@ -63,31 +65,37 @@ class _Proposer:
     def _walk(self, live: np.ndarray, inside: np.ndarray, contour: float, seed: np.random.SeedSequence) -> np.ndarray:
         rng = np.random.default_rng(seed)
         starts = np.resize(rng.permutation(np.flatnonzero(inside)), self.size)
-        others = rng.permutation(np.setdiff1d(np.arange(len(live)), starts))[: len(live) - self.size]
-        ensemble, centre = fold(live[others], np.asarray(self._target.mirrors))
+        shape = shape_of(np.delete(live, starts, axis=0), self._target.mirrors)
 
         def one_part(rows: np.ndarray, own: np.random.Generator) -> np.ndarray:
-            numbers = random_numbers(own, len(rows), self._moves)
-            end = walk(self._target, live[rows], contour, ensemble, centre, self._width, numbers, self._moves)
-            return np.column_stack([end.z, end.log_likelihood, end.calls])
+            noise = draw_noise(own, self._target, len(rows), self._rounds)
+            return np.asarray(walk(self._target, float(contour), shape, self._stride, live[rows], noise))
 
         return np.concatenate(list(self._pool.map(one_part, np.split(starts, self._parts), rng.spawn(self._parts))))
 
-    def __call__(self, live: np.ndarray, inside: np.ndarray, contour: float) -> np.ndarray:
-        (seed,) = self._seeds.spawn(1)
+    def __call__(self, live: np.ndarray, inside: np.ndarray, contour: float) -> tuple[np.ndarray, np.ndarray, int]:
+        """New points (point, dimension), their ln L, and the likelihood calls for each.
+
+        The walks start from those of the `live` points (point, dimension) that are `inside` (point,) the `contour`.
+        """
+        (seed,), stride = self._seeds.spawn(1), self._stride
         batch = self._journal.step(lambda: self._walk(live, inside, contour, seed))
-        if not (batch[:, -2] > contour).any():
-            raise FloatingPointError(f"no walker found a point with ln L above {contour}: the likelihood is not usable")
-        self._width = min(8.0, self._width * _CALLS_PER_MOVE * self._moves / batch[:, -1].mean())
-        return batch
+        glided, hopped = batch[:, -2:].mean(axis=0)
+        glide = min(0.8, stride.glide * np.exp(glided - _GLIDE_SUCCESS))
+        steps = int(np.clip(np.ceil(_GLIDE_LENGTH / glide), 2, _MOST_STEPS))
+        self._stride = Stride(float(glide), steps, float(stride.hop * np.exp(hopped - _HOP_SUCCESS)))
+        if self._stride.hop < 1e-12:
+            raise FloatingPointError(f"no walker finds a point with ln L above {contour}: the likelihood is not usable")
+        return batch[:, :-3], batch[:, -3], self._rounds * (stride.steps + HOPS + 2)
 
 
 class _Walks(InternalSampler):
     """dynesty's view of a `_Proposer`. dynesty copies this object, so it holds only a function."""
 
     def prepare_sampler(self, *, loglstar: float, nested_sampler: Any, **_: Any) -> list[SamplerReturn]:
-        batch = self.input_kwargs["propose"](nested_sampler.live_u, nested_sampler.live_logl > loglstar, loglstar)
-        return [SamplerReturn(row[:-2], row[:-2], row[-2], int(row[-1]), [], None, None) for row in batch]
+        live, inside = nested_sampler.live_u, nested_sampler.live_logl > loglstar
+        points, values, calls = self.input_kwargs["propose"](live, inside, loglstar)
+        return [SamplerReturn(z, z, value, calls, [], None, None) for z, value in zip(points, values, strict=True)]
 
     @staticmethod
     def sample(args: SamplerReturn) -> SamplerReturn:
@@ -106,14 +114,14 @@ def run_nested(
 ) -> NestedRun:
     """Sample `target`. `seed` is an integer or a list of them, and `title` labels the progress bar."""
     nlive, rng = settings.nlive, np.random.default_rng(seed)
-    with ThreadPoolExecutor(settings.threads or os.cpu_count()) as pool:
+    # BLAS threads would spin between batches, on the cores that the walks need.
+    with ThreadPoolExecutor(settings.threads or os.cpu_count()) as pool, threadpool_limits(1):
         propose = _Proposer(target, settings, seed, pool, journal or Journal())
-        draws, everywhere = rng.standard_normal((nlive, target.ndim)), np.ones(nlive, bool)
-        batches = []
-        while len(batches) * propose.size < nlive:  # without a contour, a walk takes one prior draw to another
-            batches.append(propose(draws, everywhere, -np.inf))
-            draws = rng.standard_normal(draws.shape)
-        live = np.concatenate(batches)[:nlive]
+        batches = [  # without a contour, a walk takes one draw from the prior to another
+            propose(rng.standard_normal((nlive, target.ndim)), np.ones(nlive, bool), -np.inf)[:2]
+            for _ in range(0, nlive, propose.size)
+        ]
+        live, values = (np.concatenate(parts)[:nlive] for parts in zip(*batches, strict=True))
         sampler = NestedSampler(
             None,
             None,
@@ -121,7 +129,7 @@ def run_nested(
             nlive,
             bound=_Everywhere(target.ndim),
             sample=_Walks(propose=lambda *arguments: propose(*arguments)),
-            live_points=[live[:, :-2].copy(), live[:, :-2].copy(), live[:, -2].copy()],
+            live_points=[live, live.copy(), values],
             pool=SimpleNamespace(map=map),
             queue_size=propose.size,
             update_interval=1e9,

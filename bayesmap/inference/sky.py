@@ -1,8 +1,9 @@
 """What the samples say about the sky of one background."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -71,7 +72,7 @@ class SkyPosterior:
         return self.background.split(self.values)[1]
 
     def maps(self, nside: int) -> Maps:
-        """The mean, the median and the standard deviation of each pixel. A coarse pixel holds the mean over its area."""
+        """The statistics of each pixel. One that is too coarse to resolve the sky holds the mean over its area."""
         if nside not in self._maps:
             self._maps[nside] = self._fitted_maps(nside) if self.is_fitted else self._template_maps(nside)
         return self._maps[nside]
@@ -87,11 +88,13 @@ class SkyPosterior:
         shapes, amplitudes = self._shapes[draws], self._amplitudes[draws]
         step = max(1, _VALUES_AT_ONCE // len(shapes))
         chunks = [slice(at, at + step) for at in range(0, size, step)]
-        blocks = (np.ascontiguousarray((amplitudes * sky.maps(shapes, fine, chunk)).T) for chunk in chunks)
+        blocks: Iterable[Any] = (
+            np.ascontiguousarray((amplitudes * sky.maps(shapes, fine, chunk)).T) for chunk in chunks
+        )
         if nside < fine:
             owners = healpix.pixel_of(nside, healpix.pixel_directions(fine))
             average = sparse.csc_array((1 / np.bincount(owners)[owners], (owners, np.arange(size))))
-            blocks = (x for x in [sum(average[:, chunk] @ block for chunk, block in zip(chunks, blocks, strict=True))])
+            blocks = [sum(average[:, chunk] @ block for chunk, block in zip(chunks, blocks, strict=True))]
         parts = [(block.mean(axis=1), np.median(block, axis=1), block.std(axis=1)) for block in blocks]
         return Maps(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmap.arrays import Array, jax
+from bayesmap.arrays import Array, pytree
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Target:
     """A posterior whose prior is the standard normal distribution of z, (dimension,)."""

@@ -54,8 +54,13 @@ class _Elimination:
     """A Hermitian matrix under symmetric row and column operations: its diagonal, and the elements below it."""
 
     def __init__(self, packed: Array) -> None:
-        self.diagonal = [packed[i][i] for i in range(len(packed))]
-        self.below = {(i, j): _Complex(packed[j][i], packed[i][j]) for i in range(len(packed)) for j in range(i)}
+        xp, size = packed.__array_namespace__(), len(packed)
+        # One split has a far cheaper gradient than nine indexings.
+        element = [x[0] for x in xp.split(packed.reshape(size**2, *packed.shape[2:]), size**2)]
+        self.diagonal = element[:: size + 1]
+        self.below = {
+            (i, j): _Complex(element[j * size + i], element[i * size + j]) for i in range(size) for j in range(i)
+        }
 
     def add_row(self, k: int, factors: dict[int, _Complex]) -> None:
         """Add ``factors[i]`` times row k to each later row i, and likewise for the columns."""
@@ -72,8 +77,8 @@ class _Elimination:
 def _factorise(packed: Array) -> tuple[list[Array], list[dict[int, _Complex]]]:
     """C = L diag(pivots) L†, with ones on the diagonal of L. Returns the pivots, and minus each column of L."""
     xp, matrix, pivots, columns = packed.__array_namespace__(), _Elimination(packed), [], []
-    for k in range(len(packed)):
-        pivots.append(xp.maximum(matrix.diagonal[k], PIVOT_FLOOR * abs(packed[k][k]) + 1e-100))
+    for k, floor in enumerate([PIVOT_FLOOR * abs(element) + 1e-100 for element in matrix.diagonal]):
+        pivots.append(xp.maximum(matrix.diagonal[k], floor))
         columns.append({i: matrix.below[i, k].scaled(-1 / pivots[k]) for i in range(k + 1, len(packed))})
         matrix.add_row(k, columns[k])
     return pivots, columns

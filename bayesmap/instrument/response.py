@@ -12,7 +12,7 @@ from numpy.polynomial import chebyshev, legendre
 from numpy.typing import ArrayLike
 from scipy.special import spherical_jn
 
-from bayesmap.arrays import Array, jax
+from bayesmap.arrays import Array, pytree
 from bayesmap.instrument.constants import SPEED_OF_LIGHT
 from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.hermitian import pack, unpack
@@ -102,7 +102,7 @@ def _interpolation(points: np.ndarray, phase_rate: float) -> tuple[np.ndarray, n
     return centre + half_width * nodes, np.linalg.solve(at_nodes, at_points)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class SkyResponse:
     """∫ γ P dn at a set of times and frequencies, as a linear function of the weights of some basis skies.

@@ -17,7 +17,17 @@ from bayesmap.io.atomic import PARTIAL, atomically, write_text
 
 MANIFEST, RESULT, CHECKPOINT, DATA, LOG = "run.json", "result.h5", "checkpoint.npz", "data.h5", "run.log"
 
-_OUTPUTS = (RESULT, CHECKPOINT, LOG, "summary.json", "post_samples.txt", "logz.txt", "logzerr.txt", "corner.png", "spectra.png")
+_OUTPUTS = (
+    RESULT,
+    CHECKPOINT,
+    LOG,
+    "summary.json",
+    "post_samples.txt",
+    "logz.txt",
+    "logzerr.txt",
+    "corner.png",
+    "spectra.png",
+)
 _FOR_EACH_SKY = ("skymap_{}.fits", "skymap_{}.png", "metrics_{}.txt", "alm_{}.txt", "multipoles_{}.png")
 
 

@@ -61,7 +61,9 @@ def _read_hdf5(path: Path, dataset: str, most: float) -> _Contents:
         if len(table) > most:
             raise InputError(f"it has {len(table)} samples, and the limit is {most}. Decimate it first")
         rows = table[()]
-        stated = {key: table.attrs[f"bayesmap_{key}"] for key in ("units", "generation") if f"bayesmap_{key}" in table.attrs}
+        stated = {
+            key: table.attrs[f"bayesmap_{key}"] for key in ("units", "generation") if f"bayesmap_{key}" in table.attrs
+        }
     columns = [rows[name].ravel() for name in names] if names else rows.T
     return _Contents(*_columns(columns, [name.lower() for name in names]), stated, "doppler")
 
@@ -117,7 +119,7 @@ def read_series(
 
 def write_series(path: Path, series: TimeSeries) -> None:
     """Write `series` in the layout of the LISA Data Challenges, with attributes that state its kind."""
-    rows = np.rec.fromarrays([series.times, *series.values], names=["t", *series.tdi.names])
+    rows = np.rec.fromarrays([series.times, *series.values], [(name, float) for name in ("t", *series.tdi.names)])
     with atomically(path) as temporary, h5py.File(temporary, "w") as file:
         file.attrs.update(bayesmap_format=FORMAT, bayesmap_version=__version__)
         table = file.create_dataset(DATASET, data=rows[:, None])

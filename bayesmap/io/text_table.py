@@ -48,7 +48,13 @@ def read_table(path: Path, least: int) -> tuple[np.ndarray, list[str]]:
             for _ in range(skipped):
                 file.readline(10_000)
             table = pandas.read_csv(
-                file, sep=separator or r"\s+", header=None, comment="#", decimal=decimal, dtype=float, skipinitialspace=True
+                file,
+                sep=separator or r"\s+",
+                header=None,
+                comment="#",
+                decimal=decimal,
+                dtype=float,
+                skipinitialspace=True,
             )
     except ValueError as error:
         raise InputError(
@@ -59,6 +65,8 @@ def read_table(path: Path, least: int) -> tuple[np.ndarray, list[str]]:
         file.seek(-1, 2)
         unfinished = not file.read().isspace()
     # A number that lost its exponent still reads as a number.
-    if np.isnan(columns[-1, -1]) or (unfinished and abs(columns[-1, -1]) > 100 * np.abs(columns[-1, :-1]).max(initial=0)):
+    if np.isnan(columns[-1, -1]) or (
+        unfinished and abs(columns[-1, -1]) > 100 * np.abs(columns[-1, :-1]).max(initial=0)
+    ):
         raise InputError("its last line is incomplete, so the file is truncated. Copy it again, or remove that line")
     return columns, _header(head[:skipped], separator)

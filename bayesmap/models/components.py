@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmap.arrays import Array, jax
+from bayesmap.arrays import Array, jax, static
 from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.hermitian import pack
 from bayesmap.instrument.response import EXACT, SkyResponse, band_limit, sky_response
@@ -103,7 +103,7 @@ class InstrumentNoise(Component):
         return jax.tree_util.Partial(_noise_covariance, templates)
 
 
-@jax.tree_util.register_static
+@static
 @dataclass(frozen=True)
 class _Static:
     """What a background's covariance depends on, apart from its tables."""
@@ -112,13 +112,13 @@ class _Static:
     lmax: int
 
 
-def _background_covariance(static: _Static, freqs: Array, response: Array | SkyResponse, values: Array) -> Array:
-    spectrum, sky = static.background.spectrum, static.background.sky
-    spectral, spatial = static.background.split(values)
+def _background_covariance(fixed: _Static, freqs: Array, response: Array | SkyResponse, values: Array) -> Array:
+    spectrum, sky = fixed.background.spectrum, fixed.background.sky
+    spectral, spatial = fixed.background.split(values)
     if isinstance(response, SkyResponse):
-        response = response(sky.multipoles(spatial, static.lmax))
+        response = response(sky.multipoles(spatial, fixed.lmax))
     elif sky.parameters:
-        response = values.__array_namespace__().tensordot(sky.multipoles(spatial, static.lmax), response, axes=1)
+        response = values.__array_namespace__().tensordot(sky.multipoles(spatial, fixed.lmax), response, axes=1)
     return spectrum.strain_psd(freqs, spectral) * response
 
 

@@ -65,7 +65,12 @@ class SqrtHarmonicSky(Sky):
         """Real b_lm, (..., mode), from the parameters, (..., parameter)."""
         xp = values.__array_namespace__()
         real, modulus, phase = (values[..., columns] for columns in self._layout)
-        parts = [xp.ones_like(real[..., :1]), real, 2**0.5 * modulus * xp.cos(phase), -(2**0.5) * modulus * xp.sin(phase)]
+        parts = [
+            xp.ones_like(real[..., :1]),
+            real,
+            2**0.5 * modulus * xp.cos(phase),
+            -(2**0.5) * modulus * xp.sin(phase),
+        ]
         return xp.concat(parts, axis=-1)[..., np.argsort(np.concatenate([[0], *self._modes]))]
 
     def values_of(self, b: np.ndarray) -> np.ndarray:

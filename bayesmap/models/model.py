@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
 from itertools import product
 
 import numpy as np
 
-from bayesmap.arrays import Array, jax, jnp
+from bayesmap.arrays import Array, jax, jit, jnp, static
 from bayesmap.errors import InputError, unknown
 from bayesmap.instrument.detector import Detector
 from bayesmap.models.components import Background, Component, Covariance, Grid
 from bayesmap.models.priors import Prior
 
 
-@jax.tree_util.register_static
+@static
 class Model:
     """The sum of `components`, as seen by `detectors`.
 
@@ -58,13 +57,13 @@ class Model:
             for part in component.parts:
                 if joint := part.joint_prior(fixed, custom):
                     blocks.append(([prefix + name for name in joint[0]], joint[1]))
-        covered, by_kind = {name for names, _ in blocks for name in names}, defaultdict(list)
+        covered, by_kind = {name for names, _ in blocks for name in names}, defaultdict[type, list[str]](list)
         for name in self.names:
             if name not in covered:
                 by_kind[type(self.prior_of(name))].append(name)
         for kind, names in by_kind.items():
-            arguments = np.array([astuple(self.prior_of(name)) for name in names], float)  # type: ignore[arg-type]
-            blocks.append((names, kind(*arguments.T)))  # type: ignore[arg-type]
+            arguments = np.array([list(vars(self.prior_of(name)).values()) for name in names], float)
+            blocks.append((names, kind(*arguments.T)))
         column = {name: index for index, name in enumerate(self.names)}
         return [(np.array([column[name] for name in names]), prior) for names, prior in blocks]
 
@@ -121,13 +120,13 @@ def _total(model: Model, covariances: list[Covariance], theta: Array) -> Array:
     return sum(covariance(own) for covariance, own in zip(covariances, values, strict=True))
 
 
-@jax.jit
+@jit
 def _prior_transform(model: Model, u: Array) -> Array:
     z = jax.scipy.special.ndtri(jnp.clip(u, 1e-300, 1 - 1e-16))
     return jnp.vectorize(model.from_normal, signature="(n)->(n)")(z)
 
 
-@jax.jit
+@jit
 def _log_prior(model: Model, theta: Array) -> Array:
     def one(point: Array) -> Array:
         return sum(prior.log_density(point[columns]) for columns, prior in model._blocks)

@@ -65,7 +65,9 @@ _COORDINATES = (("theta", "phi"), ("lon", "lat"), ("ra", "dec"))
 
 
 def _points(values: Values, *suffixes: str) -> PointSources:
-    given = [[(names, *(values.number(name + end) for name in names)) for names in _COORDINATES] for end in suffixes]
+    given: list[list[Any]] = [
+        [(names, *(values.number(name + end) for name in names)) for names in _COORDINATES] for end in suffixes
+    ]
     directions = []
     for end, choices in zip(suffixes, given, strict=True):
         used = [choice for choice in choices if choice[1:] != (None, None)]

@@ -4,6 +4,7 @@ Samplers work on those normal numbers, where no prior has an edge or wraps aroun
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -95,7 +96,11 @@ class Normal(Prior):
         return (-0.5 * ((values - self.mean) / self.std) ** 2 - np.log(np.sqrt(2 * np.pi) * self.std)).sum()
 
 
-DISTRIBUTIONS = {"uniform": Uniform, "loguniform": LogUniform, "normal": Normal}
+DISTRIBUTIONS: dict[str, Callable[[float, float], Prior]] = {
+    "uniform": Uniform,
+    "loguniform": LogUniform,
+    "normal": Normal,
+}
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,7 @@ class UniformDirection(Prior):
         """ln(our radius / the normal radius of the same quantile), at even steps of the latter: start, step, table."""
         free, held = self._size / 2, self.n_held / 2
         squares = 2 * np.array([special.gammaincinv(free, 1e-100), special.gammainccinv(free, 1e-40)])
-        radius, step = np.linspace(*np.sqrt(squares), 8192, retstep=True)
+        radius, step = np.linspace(squares[0] ** 0.5, squares[1] ** 0.5, 8192, retstep=True)
         below, above = special.gammainc(free, radius**2 / 2), special.gammaincc(free, radius**2 / 2)
         inner, outer = special.betaincinv(free, held, np.minimum(below, 0.5)), special.betaincinv(held, free, above)
         odds = np.where(below < 0.5, inner, 1 - outer) / np.where(below < 0.5, 1 - inner, outer)

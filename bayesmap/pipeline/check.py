@@ -1,7 +1,7 @@
 """``bayesmap check``."""
 
 from bayesmap.config.ini import RunConfig
-from bayesmap.inference.nested import default_moves
+from bayesmap.inference.nested import default_rounds
 from bayesmap.pipeline.claim import folder_of
 from bayesmap.pipeline.inputs import Data, Problem, resolve_data, resolve_problem
 
@@ -11,7 +11,7 @@ def _cost(problem: Problem) -> str:
     config, ndim, tiling = problem.data.config, problem.model.ndim, problem.tiling
     samples, bins = len(tiling.times) * tiling.filled, len(tiling.times) * len(tiling.freqs)
     points = config.run_params.nlive * (25 + 9 * max(ndim - 3, 0) ** 0.5)
-    calls = points * 2.2 * (config.run_params.moves or default_moves(ndim))
+    calls = points * 11 * (config.run_params.rounds or default_rounds(ndim))
     seconds = 12 + 1e-6 * samples + 1e-5 * bins + 1.5e-4 * points + (2e-6 + 5e-8 * ndim) * calls
     gigabytes = 0.7 + max(1.3e-7 * samples, 5e-7 * bins, 4e-8 * points * ndim)
     time = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
@@ -39,5 +39,7 @@ def check(config: RunConfig) -> str:
         comments += [] if snr is None else [f"expected signal-to-noise ratio: {snr:.4g}"]
         comments += [_cost(problem)]
     if folder.outputs():
-        comments += [f"{folder.path} is in use: it already holds {folder.outputs()[0].name}. See --resume and --overwrite"]
+        comments += [
+            f"{folder.path} is in use: it already holds {folder.outputs()[0].name}. See --resume and --overwrite"
+        ]
     return "\n".join(_settings(data) + [f"# {line}" for line in data.notes + comments])

@@ -74,11 +74,14 @@ class Problem:
         (series,), tiling = self.data.series(), self.tiling
         params = self.data.config.params
         assert params.fmin and params.fmax
-        return Likelihood.exact(self.model, segment(replace(series, detector=tiling.detector), params.seglen, params.fmin, params.fmax))
+        return Likelihood.exact(
+            self.model, segment(replace(series, detector=tiling.detector), params.seglen, params.fmin, params.fmax)
+        )
 
     def injected_snr(self) -> float | None:
         """The signal-to-noise ratio of the injection, if there is one."""
-        return self.data.injection and signal_to_noise(self.data.injection, np.empty(0), self.tiling)
+        injection = self.data.injection
+        return None if injection is None else signal_to_noise(injection, np.empty(0), self.tiling)
 
 
 def _seeded(config: RunConfig, earlier: int | None, notes: list[str]) -> RunConfig:
@@ -88,7 +91,9 @@ def _seeded(config: RunConfig, earlier: int | None, notes: list[str]) -> RunConf
     if run.seed is not None and run.fix_seed is not False:
         return config
     if earlier is None:
-        notes.append("FixSeed = 0, so a new seed is drawn" if run.seed is not None else "no seed is given, so one is drawn")
+        notes.append(
+            "FixSeed = 0, so a new seed is drawn" if run.seed is not None else "no seed is given, so one is drawn"
+        )
     return config.updated("run_params", seed=secrets.randbelow(2**31) if earlier is None else earlier, fix_seed=True)
 
 
@@ -97,7 +102,9 @@ def _load(config: RunConfig, notes: list[str]) -> tuple[RunConfig, TimeSeries]:
     (detector,) = build_detectors(config)
     with config.blame("params", "datafile"):
         michelson = params.tdi_lev == "michelson"
-        series = read_series(path, params.datatype, params.tdi_gen, michelson, params.ldc_dataset, detector, MOST_SAMPLES)
+        series = read_series(
+            path, params.datatype, params.tdi_gen, michelson, params.ldc_dataset, detector, MOST_SAMPLES
+        )
     with config.blame("params", "fs"):
         if params.fs is not None and not np.isclose(params.fs, series.fs, rtol=1e-4, atol=0):
             raise InputError(f"the file is sampled at {series.fs:g} Hz. Remove fs")
@@ -106,9 +113,13 @@ def _load(config: RunConfig, notes: list[str]) -> tuple[RunConfig, TimeSeries]:
             raise InputError(f"the file starts at {series.start:.12g} s, and its times drive the orbit. Remove tstart")
     with config.blame("params", "duration"):
         if params.duration is not None and params.duration > series.duration + 1 / series.fs:
-            raise InputError(f"the file holds only {series.duration:.12g} s. It may be truncated; if not, remove duration")
+            raise InputError(
+                f"the file holds only {series.duration:.12g} s. It may be truncated; if not, remove duration"
+            )
         if params.duration is not None and params.duration < params.seglen:
-            raise InputError(f"this is shorter than one segment, seglen = {params.seglen:g} s. Raise it or lower seglen")
+            raise InputError(
+                f"this is shorter than one segment, seglen = {params.seglen:g} s. Raise it or lower seglen"
+            )
         series = series.first(params.duration or series.duration)
     tdi = series.tdi
     notes.append(f"{path}: {', '.join(tdi.names)} as {tdi.units}, at {series.fs:g} Hz from t = {series.start:.12g} s")

@@ -58,7 +58,7 @@ def _infer(problem: Problem, folder: RunFolder, began: float) -> Result:
     with _timed(seconds, "data"):
         exact = problem.likelihood()
     with _timed(seconds, "sampling"), _journal(config, folder) as journal:
-        settings = NestedSettings(run.nlive, run.moves, run.threads, run.show_progress)
+        settings = NestedSettings(run.nlive, run.rounds, run.threads, run.show_progress)
         posterior = fit(exact, config.require("run_params", "seed"), settings, journal)
     with _timed(seconds, "spectra"):
         spectra = spectral_fit(exact, posterior)

@@ -38,9 +38,9 @@ def metrics_summary(resolution: Resolution) -> Summary:
 def sky_summary(sky: SkyPosterior) -> Summary:
     """The peak and the metrics of a fitted sky, or the place of a fixed point."""
     if not sky.is_fitted:
-        return {"peak": position(point) for point in sky.background.sky.sources}
+        return {"peak": position(points[0])} if len(points := sky.background.sky.sources) == 1 else {}
     degree = int(sky.background.sky.degree)
-    summary = {"peak": position(sky.peak), "antipode_probability": sky.antipode_probability}
+    summary: Summary = {"peak": position(sky.peak), "antipode_probability": sky.antipode_probability}
     summary |= metrics_summary(sky.resolution) | {"c_l": statistics(angular_power(sky.multipoles))}
     summary["sp"]["heuristic"] = sp_heuristic(degree)
     if len(sky.sources):

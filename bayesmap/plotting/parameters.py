@@ -1,13 +1,17 @@
 """Posteriors of the parameters, and of the sky's multipoles."""
 
-import corner
+import warnings
+
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from bayesmap.inference.posterior import Posterior
 from bayesmap.models import Model
 from bayesmap.sphere.harmonics import angular_power, degrees_and_orders, lmax_of
+
+with warnings.catch_warnings(action="ignore"):  # corner imports ArviZ where that is installed, which greets us
+    import corner
 
 _MOST_PANELS = 10
 _LOW_DEGREE = 4
@@ -51,6 +55,10 @@ def corner_figure(model: Model, posterior: Posterior, truths: dict[str, float]) 
         digits = int(np.clip(2 - np.log10((high - low) / 2 + 1e-12), 0, 8))
         interval = f"{median:.{digits}f}^{{+{high - median:.{digits}f}}}_{{-{median - low:.{digits}f}}}"
         axes.set_title(f"{label} $={interval}$", size=9)
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+                formatter.set_useOffset(False)
     figure.subplots_adjust(left=1.2 / side, bottom=1.2 / side, top=1 - 0.4 / side, right=1 - 0.3 / side)
     if len(names) > 1:
         note = "medians with 95% intervals\n68% and 95% regions" + "\nred: true values" * bool(truths)
@@ -79,7 +87,7 @@ def multipole_figure(multipoles: np.ndarray) -> Figure:
     for key, (draws, label) in quantities.items():
         low, median, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
         panels[key].errorbar(degrees, median, [median - low, high - median], fmt="o", markersize=3, capsize=2)
-        panels[key].set(xlabel=r"$\ell$", ylabel=label, title="median and 95% interval")
+        panels[key].set(xlabel=r"$\ell$", ylabel=label, title=f"{label}: median and 95% interval")
         panels[key].xaxis.set_major_locator(MaxNLocator(integer=True))
     panels["C"].set_yscale("log")
     for key in "AB":

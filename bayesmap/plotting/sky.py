@@ -27,7 +27,10 @@ class _Canvas:
         return healpix.interpolate(pixels, self._directions)
 
     def draw(self, axes: Any, pixels: np.ndarray, title: str, colormap: str, sources: np.ndarray) -> None:
-        image = axes.pcolormesh(self.x, self.y, self.sample(pixels), cmap=colormap, vmin=0, shading="gouraud")
+        exponent = int(np.floor(np.log10(pixels.max() or 1)))
+        image = axes.pcolormesh(
+            self.x, self.y, self.sample(pixels) / 10.0**exponent, cmap=colormap, vmin=0, shading="gouraud"
+        )
         longitudes = np.arange(-120, 121, 60)
         axes.set_xticks(np.radians(longitudes), [f"{-degrees % 360}°" for degrees in longitudes], color="0.85", size=8)
         axes.set_yticks(np.radians([-60, -30, 0, 30, 60]))
@@ -37,8 +40,7 @@ class _Canvas:
         theta, phi = angles(sources @ self.to_ecliptic)
         axes.plot((np.pi - phi) % (2 * np.pi) - np.pi, np.pi / 2 - theta, markeredgewidth=0.4, **_STAR)
         bar = axes.figure.colorbar(image, ax=axes, location="bottom", shrink=0.6, aspect=30, pad=0.04)
-        bar.set_label(r"$\Omega(1\,\mathrm{mHz})$ per steradian")
-        bar.formatter.set_useMathText(True)
+        bar.set_label(rf"$\Omega(1\,\mathrm{{mHz}})$ [$10^{{{exponent}}}$ / sr]")
 
     def outline(self, axes: Any, pixels: np.ndarray) -> None:
         """The half-maximum contour of the highest peak, and of the second if that is at least a fifth as high."""

@@ -46,10 +46,14 @@ def spectra_figure(
             quantiles, name = np.quantile(sky.omega(fit.freqs), [0.025, 0.5, 0.975], axis=0), sky.background.name
             _band(axes, millihertz, quantiles, f"{name}: median and 95% band", colours[name])
         for style, (name, omega) in enumerate(injected.items()):
-            axes.plot(millihertz, omega, color="black", dashes=(4 + 2 * style, 3), linewidth=1, label=f"injected {name}")
+            axes.plot(
+                millihertz, omega, color="black", dashes=(4 + 2 * style, 3), linewidth=1, label=f"injected {name}"
+            )
         axes.set(yscale="log", xlabel="frequency [mHz]", ylabel=r"$\Omega(f)$")
         axes.legend(fontsize=8, frameon=False)
     for axes in panels.values():
         axes.set_xscale("log")
-        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
+        axes.xaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter()
+        )
     return figure

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import fft
 
-from bayesmap.arrays import Array, jax, jnp
+from bayesmap.arrays import Array, jit, jnp
 from bayesmap.data.series import TimeSeries
 from bayesmap.errors import InputError
 from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.hermitian import cholesky
-from bayesmap.instrument.response import SkyResponse
+from bayesmap.instrument.response import SkyResponse, band_limit, sky_response
 from bayesmap.instrument.tdi import TDI, XYZ
-from bayesmap.models import Background, Grid, Model
+from bayesmap.models import Background, Model, Sky
 
 LOWEST_FREQUENCY = 5e-6
 """Spectra are held flat below this frequency [Hz]. Left to rise, they would drown the band in rounding errors."""
@@ -38,7 +38,9 @@ def _chunks(size: int, step: int = 4096) -> Iterator[slice]:
     return (slice(at, at + step) for at in range(0, size, step))
 
 
-def _noise_amplitudes(detector: Detector, levels: np.ndarray, freqs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _noise_amplitudes(
+    detector: Detector, levels: np.ndarray, freqs: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Amplitudes [Hz^-1/2], (channel, freq), from twelve independent sources with the `levels` N_p and N_a."""
     amplitudes = np.empty((3, len(freqs)), complex)
     for chunk in _chunks(len(freqs)):
@@ -49,43 +51,34 @@ def _noise_amplitudes(detector: Detector, levels: np.ndarray, freqs: np.ndarray,
     return amplitudes
 
 
-@jax.jit
+@jit
 def _correlate(response: SkyResponse, white: Array) -> Array:
     """Give `white` numbers (block, freq, channel) the covariance of the response to its one sky."""
     return (cholesky(response(jnp.ones(1))) * white[..., None, :]).sum(axis=-1)
 
 
-def _modulated_series(grid_of: Grid, sky: np.ndarray, size: int, fs: float, rng: np.random.Generator) -> np.ndarray:
-    """A series (channel, `size`) whose covariance [1/Hz] is the moving response to the multipoles `sky`.
+def _modulated_series(
+    detector: Detector, sky: Sky, values: np.ndarray, start: float, size: int, fs: float, rng: np.random.Generator
+) -> np.ndarray:
+    """A series (channel, `size`) from `start` [s] whose covariance [1/Hz] is the moving response to the `sky`.
 
     It is a sum of half-overlapping blocks with sine windows. They barely leak, because the response is nearly flat in
     frequency: the steep spectrum is applied afterwards, to the whole series.
     """
-    detector, start = grid_of.detector, grid_of.times[0]
-    hop = 2 ** round(np.log2(fs * min(detector.orbit.period / 1000, 3e4)))
+    hop = 2 ** max(2, round(np.log2(fs * min(detector.orbit.period / 1000, 3e4))))
     freqs = fft.rfftfreq(2 * hop, 1 / fs)
     freqs = np.maximum(freqs[freqs <= HIGHEST_FREQUENCY], LOWEST_FREQUENCY)
+    multipoles = sky.multipoles(values, int(min(sky.degree, band_limit(detector, freqs[-1]))))
     window = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) * np.sqrt(hop * fs)
     blocks = np.arange(-(-(size // hop + 2) // _BLOCKS_AT_ONCE) * _BLOCKS_AT_ONCE).reshape(-1, _BLOCKS_AT_ONCE)
     halves = np.zeros((3, blocks.size + 1, hop))
     for batch in blocks:
-        response = Grid(detector, _MICHELSON_AET, start + batch * hop / fs, freqs).response(sky[None])
+        response = sky_response(detector, start + batch * hop / fs, freqs, multipoles[None], _MICHELSON_AET)
         spectra = _correlate(response, _complex_normal(rng, len(batch), len(freqs), 3))
         pieces = fft.irfft(np.moveaxis(np.asarray(spectra), -1, 0), 2 * hop) * window
         halves[:, batch] += pieces[..., :hop]
         halves[:, batch + 1] += pieces[..., hop:]
     return halves.reshape(3, -1)[:, hop : hop + size]
-
-
-def _background_amplitudes(
-    background: Background, values: np.ndarray, grid: Grid, size: int, fs: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Amplitudes [Hz^-1/2], (channel, freq), of a series of `size` samples."""
-    spectral, spatial = background.split(values)
-    sky = background.sky.multipoles(spatial, grid.degree(background.sky))
-    amplitudes = fft.rfft(_modulated_series(grid, sky, size, fs, rng))
-    amplitudes *= np.sqrt(background.spectrum.strain_psd(grid.freqs, spectral) * 2 / (size * fs))
-    return amplitudes
 
 
 def simulate(
@@ -102,13 +95,14 @@ def simulate(
     size = 2 * fft.next_fast_len(count // 2 + count // 100 + 1, real=True)  # longer, so that the ends do not join up
     freqs = fft.rfftfreq(size, 1 / fs)
     floored = np.maximum(freqs, LOWEST_FREQUENCY)
-    grid = Grid(detector, _MICHELSON_AET, np.array([start]), np.minimum(floored, HIGHEST_FREQUENCY))
 
     total = np.zeros((3, len(freqs)), complex)
     for component, values in zip(injection.components, injection.values(np.empty(0)).values(), strict=True):
         rng = np.random.default_rng([seed, zlib.crc32(component.name.encode())])
         if isinstance(component, Background):
-            total += _background_amplitudes(component, values, grid, size, fs, rng)
+            spectral, spatial = component.split(values)
+            colour = np.sqrt(component.spectrum.strain_psd(floored, spectral) * 2 / (size * fs))
+            total += fft.rfft(_modulated_series(detector, component.sky, spatial, start, size, fs, rng)) * colour
         else:
             total += _noise_amplitudes(detector, 10**values, floored, rng)
     total *= tdi.transfer(detector.arm_phase(freqs)) * np.sqrt(size * fs / 2)

@@ -91,7 +91,7 @@ def _measure(maps: np.ndarray, directions: np.ndarray, sources: np.ndarray) -> R
 
     holds = spots.regions[:, :, pixel_of(nside_of(maps.shape[1]), sources)]  # (spot, map, source)
     holds[1] &= apart[:, None]
-    separated = holds.any(axis=0).all(axis=1) & (holds.sum(axis=2) <= 1).all(axis=0)
+    separated = np.all(holds.any(axis=0), axis=1) & (holds.sum(axis=2) <= 1).all(axis=0)
     return Resolution(fractions[0], gap / fractions.sum(axis=0), spots.ratio, directions[spots.peaks[0]], separated)
 
 

@@ -4,7 +4,6 @@ import warnings
 from functools import cache
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from bayesmap.sphere.harmonics import lmax_of
 
@@ -32,6 +31,8 @@ def seen_from(axes: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
 
     The columns of `axes` (frame, xyz, 3) are a frame's x, y and z axes. The result describes n -> field(axes @ n).
     """
+    from scipy.spatial.transform import Rotation
+
     with warnings.catch_warnings(action="ignore"):  # without a tilt the two turns are not unique, and any pair serves
         first, tilt, last = Rotation.from_matrix(axes).as_euler("ZYZ").T
     rotated = np.zeros((len(axes), *coefficients.shape))
