@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from bayesmap.data.series import TimeSeries
-from bayesmap.data.whitening import FILTER_CYCLES, apply_filter, filter_length, filter_response, whitening_filter
+from bayesmap.data.whitening import FILTER_CYCLES, Whitener, design_frequencies, filter_length
 from bayesmap.errors import InputError
 from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.tdi import TDI
@@ -26,6 +26,7 @@ class Tiling:
     fs: float  # [Hz]
     length: int  # samples in a Fourier transform
     filled: int  # samples of data in a segment
+    taps: int  # of the whitening filter, which uses up half as many samples at each end
 
     @property
     def span(self) -> float:
@@ -66,10 +67,10 @@ def plan_tiling(
             f"duration = {duration:g} s holds fewer than {2 * FILTER_CYCLES} periods of fmin = {fmin:g} Hz. "
             "Raise duration or fmin"
         )
-    length, margin = round(seglen * fs), filter_length(fmin, fs) // 2
+    length, margin = round(seglen * fs), filter_length(duration, fs, seglen, fmin) // 2
     freqs = fft.rfftfreq(length, 1 / fs)[: (length + 1) // 2]  # the Nyquist bin is real
     freqs = freqs[(freqs >= fmin * (1 - 1e-9)) & (freqs <= fmax * (1 + 1e-9))]
-    freqs = freqs[tdi.null_depth(detector.arm_phase(freqs)) > NULL_DEPTH]
+    freqs = freqs[tdi.null_depth(detector.arm_phase(freqs)).min(axis=0) > NULL_DEPTH]
     if not freqs.size:
         raise InputError(
             f"no frequency bin from fmin = {fmin:g} to fmax = {fmax:g} Hz lies away from the TDI nulls. "
@@ -79,7 +80,17 @@ def plan_tiling(
     count = -(-usable // length)
     filled = usable // count
     times = start + (margin + filled * np.arange(count) + (filled - 1) / 2) / fs
-    return Tiling(detector, tdi.as_aet(), times, freqs, fs, length, filled)
+    return Tiling(detector, tdi.as_aet(), times, freqs, fs, length, filled, 2 * margin + 1)
+
+
+def _nominal_spectra(tiling: Tiling) -> tuple[np.ndarray, np.ndarray]:
+    """The detector's noise as a smooth envelope and the depth of its nulls, each (channel, freq), for `Whitener`."""
+    detector, freqs = tiling.detector, design_frequencies(tiling.taps) * tiling.fs
+    knots = np.geomspace(freqs[0], freqs[-1], 2000)
+    noise = np.einsum("fcc->cf", detector.noise_covariance(knots, tiling.tdi)).real
+    log_envelopes = np.log(noise / tiling.tdi.null_depth(detector.arm_phase(knots)))
+    envelopes = np.exp([np.interp(np.log(freqs), np.log(knots), values) for values in log_envelopes])
+    return envelopes, tiling.tdi.null_depth(detector.arm_phase(freqs))
 
 
 def segment(series: TimeSeries, seglen: float, fmin: float, fmax: float) -> Segments:
@@ -89,10 +100,9 @@ def segment(series: TimeSeries, seglen: float, fmin: float, fmax: float) -> Segm
     """
     tiling = plan_tiling(series.detector, series.tdi, series.start, series.duration, series.fs, seglen, fmin, fmax)
     bins = np.rint(tiling.freqs * tiling.length / series.fs).astype(int)
-    null_depth = series.tdi.null_depth(series.detector.arm_phase(np.linspace(0, series.fs / 2, 2**14)))
     spectra = []
-    for channel in series.as_aet().values:
-        taps = whitening_filter(channel, series.fs, fmin, null_depth)
-        white = apply_filter(channel, taps)[: len(tiling.times) * tiling.filled].reshape(-1, tiling.filled)
-        spectra.append(fft.rfft(white, tiling.length)[:, bins] / filter_response(taps, tiling.length)[bins])
+    for channel, *nominal in zip(series.as_aet().values, *_nominal_spectra(tiling), strict=True):
+        whitener = Whitener.design(channel, tiling.taps, *nominal)
+        white = whitener(channel)[: len(tiling.times) * tiling.filled].reshape(-1, tiling.filled)
+        spectra.append(fft.rfft(white, tiling.length)[:, bins] / whitener.response(bins, tiling.length, tiling.filled))
     return Segments(tiling, np.stack(spectra, axis=-1) * np.sqrt(2 / (series.fs * tiling.filled)))

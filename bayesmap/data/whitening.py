@@ -1,8 +1,11 @@
 """A short filter that makes a series nearly white, so that rectangular segments of it do not leak.
 
-The filter is designed from the series itself. Its exact response is divided out again afterwards, so its design decides
-only how little leaks, and never the level of a spectrum.
+The filter is designed from the series itself. Its response is divided out again afterwards, so its design decides only
+how little leaks, and not the level of a spectrum. Frequencies here are in cycles per sample.
 """
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,61 +13,93 @@ from numpy.polynomial import chebyshev
 from scipy import fft
 
 FILTER_CYCLES = 4
-"""The filter lasts this many periods of the lowest frequency. That much of the series is lost, half at each end."""
+"""The filter lasts at least this many periods of the lowest frequency. That much is lost, half at each end."""
+
+_NULL_FLOOR = 0.005  # TDI nulls are filled in down to this share of the power around them
 
 
-def _smooth_spectrum(channel: np.ndarray, freqs: np.ndarray, known: np.ndarray, lowest: float) -> np.ndarray:
-    """A smooth estimate of the spectrum, to a factor, at `freqs` [1/sample]: flat below `lowest`.
+def filter_length(duration: float, fs: float, seglen: float, fmin: float) -> int:
+    """The odd number of taps for `duration` [s] of data at `fs` [Hz], in segments of `seglen` [s], from `fmin` [Hz].
 
-    `known` (freq,) is a factor with narrow features, which is set aside during the smoothing.
+    A longer filter whitens further below the band. That matters where the band starts in one of the first bins, and
+    where long data make small leaks significant. It may take half a percent of the series.
     """
+    wanted = 2 * FILTER_CYCLES * max(1, 20 / (fmin * seglen))
+    cycles = max(FILTER_CYCLES, min(wanted, 0.005 * duration * fmin))
+    return 2 * round(cycles * fs / fmin / 2) + 1
+
+
+def design_frequencies(taps: int) -> np.ndarray:
+    """Where `Whitener.design` wants the nominal spectrum: even steps from zero, which is nudged up, to one half."""
+    freqs = fft.rfftfreq(4 * fft.next_fast_len(taps, real=True))
+    return np.maximum(freqs, freqs[1] / 4)
+
+
+def _excess(channel: np.ndarray, freqs: np.ndarray, nominal: np.ndarray, lowest: float) -> np.ndarray:
+    """A smooth estimate, to a factor, of the spectrum over the `nominal` one at `freqs`, from `lowest` upwards."""
     length = min(channel.size, fft.next_fast_len(round(16 / lowest), real=True))
-    starts = np.linspace(0, channel.size - length, min(24, 2 * channel.size // length)).astype(int)
-    pieces = sliding_window_view(channel, length)[starts]
-    pieces = (pieces - pieces.mean(axis=1, keepdims=True)) * np.kaiser(length, 20)
-    measured = fft.rfftfreq(length)
-    power = np.mean(np.abs(fft.rfft(pieces)) ** 2, axis=0) / np.interp(measured, freqs, known)
+    starts = np.linspace(0, channel.size - length, min(48, 4 * channel.size // length - 3)).astype(int)
+    window, measured = np.kaiser(length, 20), fft.rfftfreq(length)
+    pieces = (channel[start : start + length] for start in starts)
+    power = sum(np.abs(fft.rfft((piece - piece.mean()) * window)) ** 2 for piece in pieces)
 
-    edges = np.unique(np.searchsorted(measured, np.geomspace(lowest, 0.5, 2 + int(5 * np.log(0.5 / lowest))))[:-1])
-    counts = np.diff(edges, append=measured.size)
-    centres, levels = (np.log(np.add.reduceat(values, edges) / counts) for values in (measured, power))
-    return known * np.exp(np.interp(np.log(np.maximum(freqs, lowest)), centres, levels))
-
-
-def filter_length(fmin: float, fs: float) -> int:
-    """The number of taps, which is odd, for a band from `fmin` [Hz] sampled at `fs` [Hz]."""
-    return 2 * round(FILTER_CYCLES * fs / fmin / 2) + 1
+    edges = np.geomspace(lowest, 0.5, 2 + int(3 * np.log(0.5 / lowest)))[:-1]
+    bands = np.unique(np.searchsorted(measured, edges))
+    centres, levels = (
+        np.log(np.add.reduceat(values, bands) / np.diff(bands, append=measured.size))
+        for values in (measured, power / np.interp(measured, freqs, nominal))
+    )
+    return np.exp(np.interp(np.log(freqs), centres, levels - levels.max()))
 
 
-def whitening_filter(channel: np.ndarray, fs: float, fmin: float, null_depth: np.ndarray) -> np.ndarray:
-    """Symmetric taps (tap,) that whiten `channel` (sample,), sampled at `fs` [Hz], from `fmin` [Hz] upwards.
-
-    `null_depth` is the known dip of the spectrum at TDI nulls, at even steps from zero to the Nyquist frequency.
-    """
-    size = filter_length(fmin, fs)
-    freqs, lowest = fft.rfftfreq(2 * size), fmin / fs / 2
-    dips = np.interp(freqs, np.linspace(0, 0.5, null_depth.size), null_depth) + 0.01
-    gain = _smooth_spectrum(channel / np.abs(channel).max(), freqs, dips, lowest) ** -0.5
-    gain *= freqs**4 / (freqs**4 + (0.7 * lowest) ** 4)
-    taper = np.hanning(size + 2)[1:-1] ** 0.5
-    taps = np.roll(fft.irfft(gain / gain.max()), size // 2)[:size] * taper
-
-    # Noise rises steeply below the band. A zero of fourth order at f = 0 keeps out any drift, however large.
-    moments = chebyshev.chebvander(np.linspace(-1, 1, size), 3).T
-    shapes = moments * taper**4
-    return taps - np.linalg.solve(moments @ shapes.T, moments @ taps) @ shapes
+def _transform(lags: np.ndarray, length: int) -> np.ndarray:
+    """The real Fourier transform of a symmetric sequence, at the frequencies of a real FFT of `length` samples."""
+    return fft.rfft(np.bincount((np.arange(lags.size) - lags.size // 2) % length, lags, length)).real
 
 
-def apply_filter(channel: np.ndarray, taps: np.ndarray) -> np.ndarray:
-    """The convolution, (sample - tap + 1,), at the samples where all `taps` lie on the `channel`."""
-    length = fft.next_fast_len(min(channel.size, 16 * taps.size), real=True)
-    step, count = length - taps.size + 1, channel.size - taps.size + 1
-    blocks = sliding_window_view(np.pad(channel, (0, length), mode="edge"), length)[:count:step]
-    filtered = fft.irfft(fft.rfft(blocks) * fft.rfft(taps, length), length)
-    return filtered[:, taps.size - 1 :].ravel()[:count]
+@dataclass(frozen=True, eq=False)
+class Whitener:
+    """A symmetric filter `taps` (tap,), and the spectrum `output` (freq,) that it is expected to leave."""
 
+    taps: np.ndarray
+    output: np.ndarray  # to a factor, at the `design_frequencies`
 
-def filter_response(taps: np.ndarray, length: int) -> np.ndarray:
-    """The real response of symmetric `taps` at the frequencies of a real FFT of `length` samples."""
-    wrapped = np.bincount((np.arange(taps.size) - taps.size // 2) % length, taps, length)
-    return fft.rfft(wrapped).real
+    @classmethod
+    def design(cls, channel: np.ndarray, size: int, envelope: np.ndarray, null_depth: np.ndarray) -> Self:
+        """A filter of `size` taps that whitens `channel` (sample,), down to about two periods in its own length.
+
+        The nominal spectrum, at the `design_frequencies`, is a smooth `envelope` times the `null_depth` of TDI.
+        """
+        freqs, lowest = design_frequencies(size), 2 / size
+        envelope = envelope / envelope.max()
+        envelope = envelope * _excess(
+            channel / np.abs(channel).max(), freqs, envelope * (null_depth + _NULL_FLOOR), lowest
+        )
+        gain = (envelope * (null_depth + _NULL_FLOOR)) ** -0.5 * freqs**4 / (freqs**4 + (lowest / 2) ** 4)
+        position = np.linspace(-1, 1, size + 2)[1:-1]
+        taps = np.roll(fft.irfft(gain / gain.max()), size // 2)[:size] * (1 - position**4) ** 4
+
+        # Noise rises steeply below the band. A zero of fourth order at f = 0 keeps out any drift, however large.
+        moments = chebyshev.chebvander(position, 3).T
+        shapes = moments * (1 - position**2) ** 4
+        taps -= np.linalg.solve(moments @ shapes.T, moments @ taps) @ shapes
+        return cls(taps, _transform(taps, 2 * freqs.size - 2) ** 2 * envelope * null_depth)
+
+    def __call__(self, channel: np.ndarray) -> np.ndarray:
+        """The filtered series, (sample - tap + 1,), at the samples where all taps lie on the `channel`."""
+        size = self.taps.size
+        length = fft.next_fast_len(min(channel.size, 16 * size), real=True)
+        step, count = length - size + 1, channel.size - size + 1
+        blocks = sliding_window_view(np.pad(channel, (0, length), mode="edge"), length)[:count:step]
+        filtered = fft.irfft(fft.rfft(blocks) * fft.rfft(self.taps, length), length)
+        return filtered[:, size - 1 :].ravel()[:count]
+
+    def response(self, bins: np.ndarray, length: int, filled: int) -> np.ndarray:
+        """The factor on the amplitudes in `bins`, when `filled` filtered samples are transformed at `length`.
+
+        It includes the little that leaks where the output is not white: just below the band, and at TDI nulls.
+        """
+        lags = np.arange(1 - self.output.size, self.output.size)[1:-1]
+        correlation = fft.irfft(self.output)[lags] * np.maximum(0, 1 - np.abs(lags) / filled)
+        unleaked = np.interp(bins / length, np.linspace(0, 0.5, self.output.size), self.output)
+        return _transform(self.taps, length)[bins] * np.sqrt(_transform(correlation, length)[bins] / unleaked)

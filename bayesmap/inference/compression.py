@@ -89,8 +89,8 @@ class Compressor:
         return Likelihood(exact.model, grid, np.ascontiguousarray(power), weights, offset)
 
 
-def rough_likelihood(exact: Likelihood) -> Likelihood:
-    """A compression that needs no fit, good enough to find one: around a smooth curve through each channel's power."""
+def _smooth_power(exact: Likelihood) -> Reference:
+    """A reference that needs no fit: a smooth curve through each channel's mean power."""
     full, diagonal = exact.grid, np.arange(3)
 
     def nominal(freqs: np.ndarray) -> np.ndarray:
@@ -105,9 +105,20 @@ def rough_likelihood(exact: Likelihood) -> Likelihood:
         levels = np.exp([curve(np.log(grid.freqs)) for curve in curves]) * nominal(grid.freqs)
         return np.eye(3)[:, :, None, None] * levels[:, None, None]
 
+    return reference
+
+
+def _model_at(exact: Likelihood, theta: np.ndarray) -> Reference:
+    return lambda grid: exact.model.covariance(grid)(theta)
+
+
+def rough_likelihood(exact: Likelihood, theta: np.ndarray | None = None) -> Likelihood:
+    """A compression that is good enough to find the posterior: around a first fit `theta`, or else the data."""
+    full = exact.grid
     turns = np.ptp(full.detector.orbit.fold(full.times)) / full.detector.orbit.period
-    nodes = Nodes(int(4 + 16 * turns), int(3 + 2 * np.ptp(log_freqs) + 2 * full.detector.arm_phase(full.freqs[-1])), 4)
-    return Compressor(exact, reference)(nodes)
+    bends = np.log(full.freqs[-1] / full.freqs[0]) + full.detector.arm_phase(full.freqs[-1])
+    reference = _smooth_power(exact) if theta is None else _model_at(exact, theta)
+    return Compressor(exact, reference)(Nodes(int(4 + 16 * turns), int(3 + 2 * bends), 3))
 
 
 def compression_error(compressed: Likelihood, draws: np.ndarray, exact_values: np.ndarray) -> float:
@@ -116,11 +127,9 @@ def compression_error(compressed: Likelihood, draws: np.ndarray, exact_values: n
     return float(np.ptp(np.append(differences, 0)))
 
 
-def compress(exact: Likelihood, draws: np.ndarray, tolerance: float = 0.04) -> Likelihood:
+def compress(exact: Likelihood, draws: np.ndarray, exact_values: np.ndarray, tolerance: float = 0.03) -> Likelihood:
     """A small version of `exact` whose `compression_error` over the posterior `draws` is within `tolerance`."""
-    exact_values = exact(draws)
-    best = draws[exact_values.argmax()]
-    compressor = Compressor(exact, lambda grid: exact.model.covariance(grid)(best))
+    compressor = Compressor(exact, _model_at(exact, draws[exact_values.argmax()]))
 
     def suffices(nodes: Nodes) -> bool:
         return compression_error(compressor(nodes), draws, exact_values) <= tolerance

@@ -13,7 +13,7 @@ from bayesmap.errors import InputError
 from bayesmap.inference.compression import compress, compression_error, rough_likelihood
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.likelihood import Likelihood
-from bayesmap.inference.nested import NestedSettings, run_nested
+from bayesmap.inference.nested import NestedRun, NestedSettings, run_nested
 from bayesmap.inference.posterior import LIKELIHOOD_TOLERANCE, Posterior
 from bayesmap.inference.target import Target
 from bayesmap.models.model import Model
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _CHECKED_DRAWS = 48
 _ATTEMPTS = 3
+_MOST_REWEIGHTED = 2.0  # an error in ln L up to this costs a reweighted run few of its samples
 
 
 def _of_normal(model: Model, function: Callable[[Array], Array], z: Array) -> Array:
@@ -58,8 +59,23 @@ def fast_likelihood(
     if not model.ndim:
         raise InputError("the model has no free parameter, so there is nothing to fit")
     quick = replace(settings or NestedSettings(), nlive=48 + 2 * model.ndim, rounds=2)
-    pilot = run_nested(target_of(rough_likelihood(exact)), quick, [seed, 0], journal, "pilot run")
-    return compress(exact, _parameters(model, pilot.z[:_CHECKED_DRAWS]))
+    best = None
+    for attempt in range(_ATTEMPTS):  # a loud source can mislead the first pilot by many standard deviations
+        rough = rough_likelihood(exact, best)
+        pilot = run_nested(target_of(rough), quick, [seed, 0, attempt], journal, "pilot run")
+        draws = _parameters(model, pilot.z[pilot.draws[:_CHECKED_DRAWS]])
+        exact_values = exact(draws)
+        if np.std([rough.function(theta) for theta in draws] - exact_values) < 1:
+            break
+        best = draws[exact_values.argmax()]
+    return compress(exact, draws, exact_values)
+
+
+def _reweighted(run: NestedRun, likelihood: Likelihood) -> NestedRun:
+    """The `run` as if it had sampled this, slightly different, `likelihood`."""
+    matters, correction = run.weights > 1e-12, np.zeros(len(run.z))
+    correction[matters] = likelihood(_parameters(likelihood.model, run.z[matters])) - run.log_likelihood[matters]
+    return replace(run, correction=correction)
 
 
 def fit(
@@ -67,23 +83,31 @@ def fit(
 ) -> Posterior:
     """The posterior of the model of the `exact` likelihood, by nested sampling.
 
-    If the compression turns out too coarse where the posterior lies, it is refined there and the sampling repeated.
+    If the compression turns out too coarse where the posterior lies, it is refined there. The samples are then
+    reweighted, or drawn again if they were far off.
     """
     model, settings = exact.model, settings or NestedSettings()
     if settings.nlive < least_live_points(model):
         raise InputError(f"{model.ndim} parameters need nlive of at least {least_live_points(model)}")
-    compressed = fast_likelihood(exact, seed, settings, journal)
-    for attempt in count(1):
-        log.info("likelihood: %d x %d nodes in place of %d x %d", *compressed.weights.shape, *exact.weights.shape)
-        began = time.perf_counter()
-        run = run_nested(target_of(compressed), settings, [seed, attempt], journal)
+
+    def sample(likelihood: Likelihood, attempt: int) -> NestedRun:
+        log.info("likelihood: %d x %d nodes in place of %d x %d", *likelihood.weights.shape, *exact.weights.shape)
+        began, run = time.perf_counter(), run_nested(target_of(likelihood), settings, [seed, attempt], journal)
         log.info("sampling: %d likelihood calls in %.1f s", run.calls, time.perf_counter() - began)
-        samples = _parameters(model, run.z)
-        draws = samples[:_CHECKED_DRAWS]
-        error = compression_error(compressed, draws, exact(draws))
-        log.info("verified: compressed ln L is within %.3f of the exact one", error)
+        return run
+
+    compressed = fast_likelihood(exact, seed, settings, journal)
+    run = sample(compressed, 1)
+    for attempt in count(1):
+        samples = _parameters(model, run.z[run.draws])
+        draws = np.roll(samples, attempt * _CHECKED_DRAWS, axis=0)[:_CHECKED_DRAWS]  # not those that set the nodes
+        exact_values = exact(draws)
+        error = compression_error(compressed, draws, exact_values)
+        log.info("checked: compressed ln L is within %.3f of the exact one", error)
         if error <= LIKELIHOOD_TOLERANCE or attempt == _ATTEMPTS:
             break
-        compressed = compress(exact, draws, LIKELIHOOD_TOLERANCE / 4**attempt)
+        compressed = compress(exact, draws, exact_values, LIKELIHOOD_TOLERANCE / 5**attempt)
+        run = _reweighted(run, compressed) if error < _MOST_REWEIGHTED else sample(compressed, attempt + 1)
+    log_likelihood = (run.log_likelihood + run.correction)[run.draws]
     evidence = run.log_evidence, run.log_evidence_error
-    return Posterior(model.names, samples, run.log_likelihood, *evidence, run.ess, run.calls, error)
+    return Posterior(model.names, samples, log_likelihood, *evidence, run.ess, run.calls, error)

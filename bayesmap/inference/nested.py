@@ -4,6 +4,7 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 from dynesty import NestedSampler
 from dynesty.bounding import Bound
 from dynesty.internal_samplers import InternalSampler, SamplerReturn
-from dynesty.utils import get_neff_from_logwt, resample_equal
+from dynesty.utils import compute_integrals
+from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -36,14 +38,43 @@ class NestedSettings:
 
 @dataclass(frozen=True, eq=False)
 class NestedRun:
-    """Equally weighted draws from a target, and its evidence."""
+    """The points of a run in the order of their likelihood, each standing for a shell of the prior."""
 
-    z: np.ndarray  # (draw, dimension), in random order
-    log_likelihood: np.ndarray  # (draw,)
-    log_evidence: np.ndarray  # (iteration,): the running ln Z, whose last value is the answer
-    log_evidence_error: np.ndarray  # (iteration,)
-    ess: float  # effective sample size of the weights
+    z: np.ndarray  # (point, dimension)
+    log_likelihood: np.ndarray  # (point,)
+    log_volume: np.ndarray  # (point,): of the prior within the point's contour
     calls: int  # of the likelihood or its gradient
+    correction: np.ndarray  # (point,): to be added to ln L, by importance weighting
+
+    @cached_property
+    def _integrals(self) -> tuple[np.ndarray, ...]:
+        return compute_integrals(logl=self.log_likelihood, logvol=self.log_volume, reweight=self.correction)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The posterior probability of each point, (point,)."""
+        return softmax(self._integrals[0])
+
+    @property
+    def log_evidence(self) -> np.ndarray:
+        """The running ln Z, (point,), whose last value is the answer."""
+        return self._integrals[1]
+
+    @property
+    def log_evidence_error(self) -> np.ndarray:
+        """Its standard deviation, (point,)."""
+        return np.sqrt(self._integrals[2])
+
+    @property
+    def ess(self) -> float:
+        """The effective sample size of the weights."""
+        return float(1 / np.sum(self.weights**2))
+
+    @cached_property
+    def draws(self) -> np.ndarray:
+        """The indices of `ess` equally weighted points, shuffled."""
+        count, rng = max(1, int(self.ess)), np.random.default_rng(len(self.z))
+        return rng.permutation(np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count))
 
 
 def default_rounds(ndim: int) -> int:
@@ -145,6 +176,4 @@ def run_nested(
         sampler.add_final_live(print_progress=False)
 
     results = sampler.results
-    ess = float(get_neff_from_logwt(results.logwt))
-    chosen = resample_equal(np.arange(len(results.logwt)), results.importance_weights(), rng)[: max(1, int(ess))]
-    return NestedRun(results.samples[chosen], results.logl[chosen], results.logz, results.logzerr, ess, sampler.ncall)
+    return NestedRun(results.samples, results.logl, results.logvol, sampler.ncall, np.zeros(len(results.logl)))

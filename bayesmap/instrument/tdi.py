@@ -62,11 +62,12 @@ class TDI:
         return factor
 
     def null_depth(self, u: np.ndarray) -> np.ndarray:
-        """The share of the usual power that is left near the nulls of `transfer` above f = 0, (freq,)."""
-        depth = np.ones(len(u))
-        for step in range(self.generation):
-            depth *= np.sin(np.maximum(2**step * u, np.pi / 2)) ** 2
-        return depth
+        """The share of their usual power that A, E and T keep near their nulls above f = 0, (channel, freq).
+
+        All have the nulls of `transfer`, and T has more where a whole number of waves fits along an arm.
+        """
+        of_t, *of_transfer = np.sin(np.maximum(2.0 ** np.arange(-1, self.generation)[:, None] * u, np.pi / 2)) ** 2
+        return np.prod(of_transfer, axis=0) * np.stack([np.ones(len(u)), np.ones(len(u)), of_t])
 
     def mixing(self, u: np.ndarray) -> np.ndarray:
         """The matrix (freq, channel, link) from each link's change of path over 2L to the channels."""

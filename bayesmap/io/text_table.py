@@ -27,10 +27,10 @@ def _first_row(lines: list[str], least: int) -> tuple[int, str | None]:
 
 
 def _header(lines: list[str], separator: str | None) -> list[str]:
-    """The lower-case words of the last line that has any, without units in brackets."""
+    """The lower-case cells of the last line that has any, without units in brackets."""
     for line in reversed(lines):
         line = re.sub(r"\[.*?\]|\(.*?\)", "", line.lower()).lstrip("#% ")
-        if names := [cell for cell in _cells(line, separator if separator and separator in line else None) if cell]:
+        if any(names := _cells(line, separator if separator and separator in line else None)):
             return [name.strip(",") for name in names]
     return []
 
@@ -60,7 +60,8 @@ def read_table(path: Path, least: int) -> tuple[np.ndarray, list[str]]:
         raise InputError(
             f"it is truncated, or not a table of numbers from line {skipped + 1} on ({str(error).strip()})"
         ) from None
-    columns = table.dropna(how="all").dropna(how="all", axis=1).to_numpy().T
+    used, names = table.dropna(how="all").dropna(how="all", axis=1), _header(head[:skipped], separator)
+    columns = used.to_numpy().T
     with path.open("rb") as file:
         file.seek(-1, 2)
         unfinished = not file.read().isspace()
@@ -69,4 +70,4 @@ def read_table(path: Path, least: int) -> tuple[np.ndarray, list[str]]:
         unfinished and abs(columns[-1, -1]) > 100 * np.abs(columns[-1, :-1]).max(initial=0)
     ):
         raise InputError("its last line is incomplete, so the file is truncated. Copy it again, or remove that line")
-    return columns, _header(head[:skipped], separator)
+    return columns, [names[i] for i in used.columns] if len(names) == table.shape[1] else names

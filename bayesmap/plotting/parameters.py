@@ -38,7 +38,7 @@ def corner_figure(model: Model, posterior: Posterior, truths: dict[str, float]) 
             f"{label}\n{name.partition('.')[0]}" if labels.count(label) > 1 else label
             for name, label in zip(names, labels, strict=True)
         ],
-        truths=[truths.get(name) for name in names],
+        truths=[truths.get(name) for name in names] if len(names) > 1 else None,  # corner cannot mark a lone panel
         truth_color="tab:red",
         color="tab:blue",
         levels=(0.68, 0.95),
@@ -50,7 +50,9 @@ def corner_figure(model: Model, posterior: Posterior, truths: dict[str, float]) 
         labelpad=0.08,
         quiet=True,
     )
-    for axes, label, draws in zip(figure.axes[:: len(names) + 1], labels, samples.T, strict=True):
+    for axes, name, label, draws in zip(figure.axes[:: len(names) + 1], names, labels, samples.T, strict=True):
+        if name in truths:
+            axes.axvline(truths[name], color="tab:red")
         low, median, high = np.quantile(draws, [0.025, 0.5, 0.975])
         digits = int(np.clip(2 - np.log10((high - low) / 2 + 1e-12), 0, 8))
         interval = f"{median:.{digits}f}^{{+{high - median:.{digits}f}}}_{{-{median - low:.{digits}f}}}"
