@@ -1,4 +1,4 @@
-"""The tables of ``docs/ini.md``, from the definitions of the keys. ``python -m bayesmap.config.reference`` renews them."""
+"""The tables of ``docs/ini.md``, from the definitions of the keys. Running this module renews them."""
 
 from pathlib import Path
 

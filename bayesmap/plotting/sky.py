@@ -29,7 +29,7 @@ class _Canvas:
     def draw(self, axes: Any, pixels: np.ndarray, title: str, colormap: str, sources: np.ndarray) -> None:
         exponent = int(np.floor(np.log10(pixels.max() or 1)))
         image = axes.pcolormesh(
-            self.x, self.y, self.sample(pixels) / 10.0**exponent, cmap=colormap, vmin=0, shading="gouraud"
+            self.x, self.y, self.sample(pixels) / 10.0**exponent, cmap=colormap, vmin=0, shading="nearest"
         )
         longitudes = np.arange(-120, 121, 60)
         axes.set_xticks(np.radians(longitudes), [f"{-degrees % 360}°" for degrees in longitudes], color="0.85", size=8)

@@ -1,0 +1,30 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from bayesmap.config.reference import renewed
+from bayesmap.sphere.frames import separation
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_ini_reference_is_up_to_date():
+    page = (ROOT / "docs/ini.md").read_text(encoding="utf-8")
+    assert page == renewed(page), "run python -m bayesmap.config.reference"
+
+
+def test_the_python_examples_run():
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL):
+        exec(block, names)
+    assert names["posterior"].converged and separation(names["sky"].peak, names["source"].sources[0]) < 0.15
+    assert names["gamma_lm"].shape == (2, 2, 3, 3, 25)
+
+
+@pytest.mark.parametrize("path", [ROOT / "params.ini", *sorted(ROOT.glob("params/*.ini"))], ids=lambda path: path.name)
+def test_the_example_inis_are_valid(path, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if "load_data" in path.read_text():
+        assert cli("simulate", path)[0] == 0
+    assert cli("check", path)[0] == 0
