@@ -41,6 +41,7 @@ def table(separator=" ", order=(0, 1, 2, 3), times=TIMES):
         '"Z","Y","X","t"\n' + table(",", (3, 2, 1, 0)),
         ",t,X,Y,Z\n" + "".join(f"{i},{row}" for i, row in enumerate(table(",").splitlines(True))),
         table(",").replace("\n", ",\n"),
+        "t,X,Y,Z,remark\n" + table(",").replace("\n", ",fine\n"),
     ],
 )
 def test_text_as_people_save_it(tmp_path, text):
@@ -70,9 +71,10 @@ def test_the_header_names_the_channels(tmp_path, header, michelson, kind):
         (table(times=np.where(TIMES > 1000100, TIMES + 2.5, TIMES)), "uneven: the time goes from 1000100 to 1000105"),
         (table(times=TIMES[::-1]), "uneven"),
         (table().replace(f"{CHANNELS[1, 7]:.12e}", "nan"), "not finite, the first at t = 1000017.5"),
-        (table(order=(0, 1, 2)), "4 numbers"),
+        (table(order=(0, 1, 2)), "3 columns"),
         (table(order=(0, 1, 2, 3, 3)), "5 columns"),
-        ("", "4 numbers"),
+        ("", "row of numbers"),
+        (table().replace(f"{TIMES[0]:.12e}", "REF!"), "'REF!' in row 1"),
     ],
 )
 def test_bad_text_is_named(tmp_path, text, words):

@@ -1,6 +1,6 @@
 """The kinds of value that ini keys take. Each reads the text of an ini, and passes on a value that is already read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from configparser import ConfigParser
 from pathlib import Path
 from typing import Annotated, Any
@@ -49,9 +49,9 @@ def _table(text: str) -> dict[str, Any]:
     return value
 
 
-def one_of(*names: str, synonyms: Mapping[str, str] | None = None) -> BeforeValidator:
-    """A name among `names`, or one of its `synonyms`, in any letter case."""
-    spelling = {name.lower(): name for name in names} | dict(synonyms or {})
+def one_of(*names: str) -> BeforeValidator:
+    """A name among `names`, in any letter case."""
+    spelling = {name.lower(): name for name in names}
 
     def read(text: str) -> str:
         if (word := _text(text).lower()) not in spelling:

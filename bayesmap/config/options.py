@@ -113,7 +113,7 @@ class RunParams(Section):
     """The sampler and the output."""
 
     out_dir: File | None = option(None, "The folder for the results, relative to the working directory. Required.")
-    sampler: Annotated[str, one_of("dynesty")] = option("dynesty", "`dynesty`: nested sampling.")
+    sampler: Text = option("dynesty", "`dynesty`: nested sampling.")
     nlive: Count = option(800, "Live points: more than twice the number of parameters.", ge=20, le=20_000)
     rounds: Count | None = option(None, "Length of the walk to each new point: 5 + parameters / 10.", ge=1, le=1000)
     seed: Count | None = option(None, "Seeds the data and the sampler. Without it, one is drawn.", ge=0, lt=2**63)
@@ -135,6 +135,13 @@ class RunParams(Section):
         *("out_dir", "FixSeed", "Nthreads", "show_progress", "checkpoint", "checkpoint_interval"),
         *("projection", "colormap"),
     )
+
+    @field_validator("sampler", mode="before")
+    @classmethod
+    def _known_sampler(cls, name: str) -> str:
+        if name.lower().strip("'\"") != "dynesty":
+            raise ValueError("set sampler = dynesty. No other, not even nuts (numpyro), is available in this version")
+        return "dynesty"
 
     @field_validator("colormap")
     @classmethod

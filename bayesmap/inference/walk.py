@@ -124,6 +124,6 @@ def walk(target: Target, contour: float, shape: Shape, stride: Stride, starts: A
     """Move `starts` (walker, dimension) within ln L > `contour`. The `shape` must come from other points than these.
 
     Returns a row for each walker: z, ln L, and the shares of its glides and of its hops that were not too long. A
-    walker that never moved has ln L = -inf.
+    walker whose every move failed has ln L = -inf.
     """
     return jax.vmap(partial(_walk_one, target, contour, shape, stride))(starts, noise)

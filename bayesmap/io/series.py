@@ -69,8 +69,10 @@ def _read_hdf5(path: Path, dataset: str, most: float) -> _Contents:
 
 
 def _sampling_rate(times: np.ndarray) -> float:
-    if len(times) < 2 or not np.isfinite(times).all():
-        raise InputError("it must have a time for each of at least two samples")
+    if len(times) < 2:
+        raise InputError("it has fewer than two samples")
+    if not np.isfinite(times).all():
+        raise InputError(f"the time in row {np.isfinite(times).argmin() + 1} of the data is missing or not finite")
     step = (times[-1] - times[0]) / (len(times) - 1)
     if not step > 0 or np.abs(times - times[0] - step * np.arange(len(times))).max() > _JITTER * step:
         steps = np.diff(times)
@@ -103,7 +105,7 @@ def read_series(
         if h5py.is_hdf5(path):
             contents = _read_hdf5(path, dataset, most_samples)
         else:
-            contents = _Contents(*_columns(*read_table(path, 4)), {})
+            contents = _Contents(*_columns(*read_table(path)), {})
     except OSError as error:
         raise InputError(f"it is truncated, damaged or not readable ({error}). Copy it again") from None
     fs, stated = _sampling_rate(contents.times), contents.stated

@@ -3,27 +3,28 @@
 import re
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bayesmap.errors import InputError
 
-_HEAD = 1000  # lines within which the numbers must start
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|nan", re.IGNORECASE)
+_HEAD, _LONGEST_LINE = 1000, 10_000  # the numbers must start within this many lines
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][-+]?\d+)?|nan", re.IGNORECASE)
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
     return [cell.strip().strip("\"'") for cell in line.split(separator)]
 
 
-def _first_row(lines: list[str], least: int) -> tuple[int, str | None]:
-    """The index of the first line with `least` numbers and nothing else, and its separator (None: white space)."""
+def _first_row(lines: list[str]) -> tuple[int, str | None]:
+    """The index of the first line that is mostly numbers, at least three, and its separator (None: white space)."""
     for index, line in enumerate(lines):
         for separator in (";", "|", None, ","):
-            cells = [cell for cell in _cells(line.partition("#")[0], separator) if cell]
-            if len(cells) >= least and all(map(_NUMBER.fullmatch, cells)):
+            numeric = [bool(_NUMBER.fullmatch(cell)) for cell in _cells(line.partition("#")[0], separator) if cell]
+            if sum(numeric) >= 3 and 2 * sum(numeric) > len(numeric):
                 return index, separator
-    raise InputError(f"no line near its start holds {least} numbers. It must be HDF5, or UTF-8 text with t, X, Y, Z")
+    raise InputError("no line near its start is a row of numbers. It must be HDF5, or UTF-8 text with t, X, Y, Z")
 
 
 def _header(lines: list[str], separator: str | None) -> list[str]:
@@ -35,39 +36,49 @@ def _header(lines: list[str], separator: str | None) -> list[str]:
     return []
 
 
-def read_table(path: Path, least: int) -> tuple[np.ndarray, list[str]]:
-    """The numbers (column, row) of a table with at least `least` columns, and the words of the line above them."""
+def _numbers(column: Any) -> np.ndarray:
+    """A pandas column as floats. One that holds only labels becomes NaN."""
+    if column.dtype.kind in "fiu":
+        return column.to_numpy(float)
+    wrong = column[column.notna() & ~column.astype(str).str.strip().str.fullmatch(_NUMBER)]
+    if len(wrong) < column.count():
+        row, value = next(iter(wrong.items() if len(wrong) else column.items()))
+        raise InputError(
+            f"'{value}' in row {row + 1} of the data is not a number like the others. "
+            "The file is truncated or damaged, or mixes decimal points and commas"
+        )
+    return np.full(len(column), np.nan)
+
+
+def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
+    """The numbers (column, row) of a table, and the names in the line above them."""
     import pandas
 
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        head = list(islice(iter(lambda: file.readline(10_000), ""), _HEAD))
-    skipped, separator = _first_row(head, least)
-    decimal = "," if separator != "," and any("," in line.partition("#")[0] for line in head[skipped:]) else "."
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            for _ in range(skipped):
-                file.readline(10_000)
-            table = pandas.read_csv(
-                file,
-                sep=separator or r"\s+",
-                header=None,
-                comment="#",
-                decimal=decimal,
-                dtype=float,
-                skipinitialspace=True,
+        head = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _HEAD))
+        skipped, separator = _first_row(head)
+        has_commas = any(re.search(r"\d,\d", line.partition("#")[0]) for line in head[skipped:])
+        file.seek(0)
+        for _ in range(skipped):
+            file.readline(_LONGEST_LINE)
+        style = {"sep": separator or r"\s+", "decimal": "," if has_commas and separator != "," else "."}
+        try:
+            table = pandas.read_csv(file, header=None, comment="#", skipinitialspace=True, low_memory=False, **style)
+        except ValueError as error:
+            raise InputError(f"its rows differ in length ({str(error).strip()})") from None
+
+    columns, names = np.array([_numbers(column) for _, column in table.items()]), _header(head[:skipped], separator)
+    present = ~np.isnan(columns)
+    if len(names) == len(columns):
+        names = [name for name, used in zip(names, present.any(axis=1), strict=True) if used]
+    columns = columns[present.any(axis=1)][:, present.any(axis=0)]
+    if columns.size:
+        with path.open("rb") as file:
+            file.seek(-1, 2)
+            unfinished = not file.read().isspace()
+        *others, last = np.abs(columns[-1, -1000:])
+        if np.isnan(last) or (unfinished and last > 100 * max(others, default=np.inf)):  # it may have lost its exponent
+            raise InputError(
+                "its last line is incomplete, so the file is truncated. Copy it again, or remove that line"
             )
-    except ValueError as error:
-        raise InputError(
-            f"it is truncated, or not a table of numbers from line {skipped + 1} on ({str(error).strip()})"
-        ) from None
-    used, names = table.dropna(how="all").dropna(how="all", axis=1), _header(head[:skipped], separator)
-    columns = used.to_numpy().T
-    with path.open("rb") as file:
-        file.seek(-1, 2)
-        unfinished = not file.read().isspace()
-    # A number that lost its exponent still reads as a number.
-    if np.isnan(columns[-1, -1]) or (
-        unfinished and abs(columns[-1, -1]) > 100 * np.abs(columns[-1, :-1]).max(initial=0)
-    ):
-        raise InputError("its last line is incomplete, so the file is truncated. Copy it again, or remove that line")
-    return columns, [names[i] for i in used.columns] if len(names) == table.shape[1] else names
+    return columns, names
