@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from bayesmap.arrays import jax
-from bayesmap.config.ini import read_ini
+from bayesmap.config.ini import parse_ini, read_ini
 from bayesmap.inference import Likelihood, SkyPosterior, fast_likelihood
 from bayesmap.inference.fitting import target_of
 from bayesmap.instrument import YEAR
@@ -105,42 +105,49 @@ truevals={'noise':{'Np':9e-42,'Na':3.6e-49},'powerlaw_isgwb':{'alpha':0.667,'ome
     return call
 
 
-def command(*arguments: str | Path) -> tuple[float, float, dict]:
-    """Seconds, peak gigabytes and the summary of a whole process, with nothing compiled beforehand."""
-    with tempfile.TemporaryDirectory() as folder:
-        began, environment = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": folder}
-        quiet = subprocess.DEVNULL
-        process = subprocess.Popen(
-            [sys.executable, *arguments], cwd=folder, env=environment, stdout=quiet, stderr=quiet
-        )
-        _, status, usage = os.wait4(process.pid, 0)
+def command(verb: str, text: str) -> tuple[float, float, dict]:
+    """Seconds, peak gigabytes and the summary of a whole process on an ini's `text`, with nothing compiled before."""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("case.ini").write_text(text)
+        began, environment = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
+        arguments, quiet = [sys.executable, "-m", "bayesmap", verb, "case.ini"], subprocess.DEVNULL
+        _, status, usage = os.wait4(subprocess.Popen(arguments, env=environment, stdout=quiet, stderr=quiet).pid, 0)
         elapsed = time.perf_counter() - began
         if status:
-            raise SystemExit(f"{arguments} failed")
-        summaries = [json.loads(path.read_text()) for path in Path(folder).rglob("summary.json")]
+            raise SystemExit(f"bayesmap {verb} failed on:\n{text}")
+        summaries = [json.loads(path.read_text()) for path in Path().rglob("summary.json")]
     return elapsed, usage.ru_maxrss / 1e6, summaries[0] if summaries else {}
 
 
-def commands(blip_call: float | None) -> None:
-    for title, ini in {"quick start": ROOT / "params.ini", "l_a = 4": CASES[4], "l_a = 16": CASES[16]}.items():
-        elapsed, memory, summary = command(ROOT / "run_blip.py", ini)
+def commands(with_blip: bool) -> None:
+    small, large = (path.read_text() for path in CASES.values())
+    runs = {
+        "quick start": (ROOT / "params.ini").read_text(),
+        "l_a = 4": small,
+        "l_a = 16": large,
+        "two sources": (ROOT / "params/two_sources.ini").read_text(),
+        "l_a = 4, four years": small.replace("31557600 / 4", "31557600 * 4").replace("fs = 0.25", "fs = 0.05"),
+        "l_a = 4, to 0.1 Hz": small.replace("fmax = 1e-2", "fmax = 0.1"),
+    }
+    measured = {title: command("run", text) for title, text in runs.items()}
+    elapsed, memory, _ = command("simulate", large.replace("31557600 / 4", "31557600"))
+    report("bayesmap simulate: a year, written to a file", elapsed, f"{memory:.2f} GB")
+    blip_call = blip() if with_blip else None
+    for title, (elapsed, memory, summary) in measured.items():
         calls, sp = summary["diagnostics"]["likelihood_calls"], summary["skies"]["powerlaw_sph"]["sp"]["mean"]
-        baseline = calls * uncompressed_call(resolve_problem(read_ini(ini)).likelihood())
+        baseline = calls * uncompressed_call(resolve_problem(parse_ini(runs[title])).likelihood())
         ratios = f"{baseline / elapsed:.0f} x the same calls uncompressed"
-        if blip_call and ini == CASES[4]:
+        if blip_call and title == "l_a = 4":
             ratios += f", {BLIP_CALLS * blip_call / elapsed:.0f} x BLIP (extrapolated)"
         report(f"{title}: whole run", elapsed, f"{memory:.2f} GB, SP {sp:.4f}, {ratios}")
         report(f"{title}: all sampling time over its {calls:.2g} calls", summary["seconds"]["sampling"] / calls)
-    with tempfile.TemporaryDirectory() as folder:
-        (ini := Path(folder) / "year.ini").write_text(CASES[16].read_text().replace("31557600 / 4", "31557600"))
-        elapsed, memory, _ = command("-m", "bayesmap", "simulate", ini)
-        report("bayesmap simulate: a year, written to a file", elapsed, f"{memory:.2f} GB")
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["stages", "blip", "commands"]
+    parts = sys.argv[1:] or ["commands", "stages", "blip"]
+    if "commands" in parts:  # first, because a child process starts out with its parent's peak memory
+        commands("blip" in parts)
+    elif "blip" in parts:
+        blip()
     if "stages" in parts:
         stages()
-    blip_call = blip() if "blip" in parts else None
-    if "commands" in parts:
-        commands(blip_call)

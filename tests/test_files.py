@@ -52,7 +52,15 @@ def test_text_as_people_save_it(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    ("header", "michelson", "kind"), [("t A E T\n", False, AET), ("", True, MICHELSON), ("t X Y Z\n", True, XYZ)]
+    ("header", "michelson", "kind"),
+    [
+        ("t A E T\n", False, AET),
+        ("# columns: t A E T\n# -----\n", False, AET),
+        ("# t [s], A, E, T in strain\n", False, AET),
+        ("seconds,A2,E2,T2\n", False, TDI(2, aet=True)),
+        ("", True, MICHELSON),
+        ("t X Y Z\n", True, XYZ),
+    ],
 )
 def test_the_header_names_the_channels(tmp_path, header, michelson, kind):
     (tmp_path / "data").write_text(header + table())
@@ -97,6 +105,12 @@ def test_data_challenge_layout(tmp_path):
     assert read_series(path, "strain", 2).tdi == TDI(2)
     with pytest.raises(InputError, match="Set ldc_dataset to one of: obs/tdi"):
         read_series(path, dataset="clean/tdi")
+    with h5py.File(path, "a") as file:
+        for name, fields in {"second": "t,X2,Y2,Z2", "other": "t,alpha,beta,gamma"}.items():
+            file[name] = np.rec.fromarrays([TIMES, *CHANNELS], names=fields)
+    assert read_series(path, dataset="second").tdi == TDI(2, units="doppler")
+    with pytest.raises(InputError, match="has the fields t, alpha"):
+        read_series(path, dataset="other")
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match="truncated"):
         read_series(path)
@@ -127,6 +141,7 @@ def test_simulate_writes_what_datafile_reads_back(ini, cli, kind):
         ({"params__duration": 2e6}, "holds only 1000000 s"),
         ({"params__tstart": 5e5}, "the file starts at 0 s"),
         ({"params__datatype": "doppler"}, "it says strain"),
+        ({"inj__snr": 5}, "simulated with other true values"),
     ],
 )
 def test_settings_that_disagree_with_the_file(ini, cli, changes, words):

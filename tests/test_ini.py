@@ -154,6 +154,9 @@ MISTAKES = [
     ),
     ({"priors__noise.log_Np": "-40, -39"}, ["noise.log_Np", "outside its prior"]),
     ({"priors__noise.log_Np": "-39, -44"}, ["[priors] noise.log_np", "below the upper"]),
+    ({"priors__noise.log_Np": "1e-44, 1e-39"}, ["looks linear", "log10(1e-44)"]),
+    ({"params__fixedvals": {"noise": {"log_Np": 9e-42}}}, ["looks linear"]),
+    ({"run_params__out_dir": "run.ini/out"}, ["Choose a folder"]),
     ({"priors__noise.logNp": "-44, -39"}, ["'noise.log_Np'"]),
     ({"priors__noise.log_Np": "gauss(0, 1)"}, ["unknown distribution"]),
 ]

@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 from bayesmap.cli import main
 from bayesmap.io.folder import RunFolder
 from bayesmap.io.result import read_result
+from bayesmap.io.series import read_recipe
 from bayesmap.sphere.frames import separation, unit_vector
 from tests.conftest import small_run
 
@@ -135,9 +136,25 @@ def test_a_fit_keeps_the_data_that_it_reads_and_notices_their_change(ini, cli):
     assert contents()["data.h5"] == data
     assert f"seed: {summary_of()['seed']}" in contents()["run.log"].decode()
 
-    cli("simulate", ini("other.ini", run_params__out_dir="other"))
+    cli("simulate", ini("other.ini", **NOISE_ONLY, run_params__out_dir="other"))
     shutil.copy("other/data.h5", "out")
     assert "contents of its input files" in cli("run", "run.ini", "--resume")[2]
+
+
+def test_only_a_simulation_of_other_data_is_ever_removed(ini, cli):
+    assert cli("simulate", ini(**NOISE_ONLY, run_params__seed=None))[0] == 0
+    data, seed = contents()["data.h5"], read_recipe("out/data.h5")["run_params"]["seed"]
+    assert cli("run", ini(**NOISE_ONLY, run_params__seed=None, run_params__nlive=60))[0] == 0
+    assert (contents()["data.h5"], summary_of()["seed"]) == (data, seed)
+    assert cli("simulate", ini(), "--overwrite")[0] == 0
+    assert set(contents()) == {".lock", "data.h5"} and contents()["data.h5"] != data
+
+    Path("out/data.h5").write_text("the user's")
+    assert "did not write" in cli("simulate", "run.ini", "--overwrite")[2]
+    assert cli("run", ini(**NOISE_ONLY), "--overwrite")[0] == 0
+    assert cli("run", ini(**NOISE_ONLY, params__nside=4), "--resume")[0] == 0
+    assert read_result("out/result.h5").settings["params"]["nside"] == 4 and b"nside = 4" in contents()["run.ini"]
+    assert contents()["data.h5"] == b"the user's"
 
 
 def test_piling_on_an_edge_and_a_poor_fit_are_reported(ini, cli):

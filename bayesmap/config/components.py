@@ -76,6 +76,11 @@ def _values_for(name: str, table: Mapping[str, Any]) -> Iterator[Values]:
         raise InputError(f"{name}: {error}") from None
 
 
+def _refuse_linear(name: str, *values: float) -> None:
+    if all(0 < value < 1e-3 for value in values):
+        raise InputError(f"{name} is a decimal logarithm, but {values[0]:g} looks linear. Write log10({values[0]:g})")
+
+
 def _given(part: Part, values: Values) -> dict[str, float]:
     """The parameters of `part` that have a value. ``x`` may stand for ``log_x``."""
     given = {}
@@ -89,6 +94,10 @@ def _given(part: Part, values: Values) -> dict[str, float]:
                 raise InputError(f"{plain} = {linear:g} must be positive. For its logarithm, write {name}")
             value = float(np.log10(linear))
         if value is not None:
+            if linear is None and plain != name:
+                _refuse_linear(name, value)
+            if value < 0 and name.startswith("abs_"):
+                raise InputError(f"{name} = {value:g} is a modulus, and cannot be negative")
             if abs(value) > _LARGEST_VALUE:
                 raise InputError(f"{name} = {value:g} must lie between -{_LARGEST_VALUE} and {_LARGEST_VALUE}")
             given[name] = value
@@ -106,6 +115,8 @@ def _component(
         spectrum_name, sky_name = _kind(name).split("_")
         spectrum = SPECTRA[spectrum_name](config.params.fref)
         given = _given(spectrum, values)
+        if not fitted and config.inj.snr and sum("_" in _kind(n) for n in str(config.inj.injection).split("+")) == 1:
+            given.setdefault(spectrum.amplitude, -10.0)  # any value serves until snr scales it
         sky: Sky
         if fitted and sky_name == "sph":
             sky = SqrtHarmonicSky(config.params.lmax or 0, config.params.sky_prior)
@@ -184,6 +195,8 @@ def build_model(config: RunConfig) -> Model:
         with config.blame("priors", key):
             if key.lower() not in spelling:
                 raise unknown("parameter", key, model.parameters)
-            priors[spelling[key.lower()]] = _prior(typed)
+            priors[name := spelling[key.lower()]] = prior = _prior(typed)
+            if model.parameters[name].name.startswith("log_"):
+                _refuse_linear(name, *prior.bounds)
     with config.blame("priors"):
         return Model(detectors, components, fixed, priors)

@@ -48,7 +48,7 @@ class Params(Section):
     seglen: Number = option(1e5, "Length of a segment [s]. Frequencies are multiples of its inverse.", gt=0, le=1e7)
     fs: Number | None = option(None, "Sampling rate [Hz]: 0.25, or that of the file.", gt=0, le=100)
     tstart: Number | None = option(
-        None, "Orbit time of the first sample [s]: 0, or that of the file.", ge=-1e11, le=1e11
+        None, "Orbit time of the first sample [s]: 0. A file's own start replaces 0.", ge=-1e11, le=1e11
     )
     fref: Number = option(1e-3, "Frequency [Hz] at which `omega0` is defined.", gt=0)
     model: Names | None = option(None, "The fitted components, joined by `+`. `run` needs it.")
@@ -84,7 +84,7 @@ class Params(Section):
         "datadomain": (("time",), "only time-domain data can be read. Transform the file back to t, X, Y, Z"),
         "orbits": ((), "orbit files cannot be read. Remove the key to use equal arms on the analytic orbit"),
     }
-    cosmetic = ("nside", "alias", "datafile")
+    cosmetic = ("nside", "datafile")
 
 
 class Inj(Section):
@@ -97,7 +97,9 @@ class Inj(Section):
     inj_basis: Annotated[str | None, one_of("pixel", "sph")] = option(
         None, "`pixel` injects skies exactly. `sph`, the default with `inj_lmax`, cuts them at that or at `lmax`."
     )
-    snr: Number | None = option(None, "Scale all backgrounds together to this signal-to-noise ratio.", gt=0)
+    snr: Number | None = option(
+        None, "Scale all backgrounds to this signal-to-noise ratio. A lone one needs no `omega0`.", gt=0
+    )
     inj_only: Switch = option(False, "Make `run` stop after the simulation, like `simulate`.")
 
     inert = (

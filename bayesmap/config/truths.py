@@ -49,7 +49,7 @@ def true_values(config: RunConfig, model: Model, injection: Model) -> dict[str, 
         for name, value in truths.items():
             low, high = prior.bounds if (prior := model.prior_of(name)) else (-np.inf, np.inf)
             if not low - 1e-9 <= value <= high + 1e-9:
-                remedy = "set sky_prior = isotropic" if "b_" in name.partition(".")[2] else "check it and fref"
+                remedy = "set sky_prior = isotropic" if name in model.sky_names else "check it and fref"
                 raise InputError(
                     f"the true {name} = {value:.6g} lies outside its prior, {prior}, so no fit could recover it. "
                     f"Widen the prior with {name} = low, high under [priors], or {remedy}"

@@ -14,31 +14,24 @@ from filelock import FileLock, Timeout
 from bayesmap import __version__
 from bayesmap.errors import InputError
 from bayesmap.io.atomic import PARTIAL, atomically, write_text
+from bayesmap.io.series import read_recipe
 
 MANIFEST, RESULT, CHECKPOINT, DATA, LOG = "run.json", "result.h5", "checkpoint.npz", "data.h5", "run.log"
 
 _OUTPUTS = (
-    RESULT,
-    CHECKPOINT,
-    LOG,
-    "summary.json",
-    "post_samples.txt",
-    "logz.txt",
-    "logzerr.txt",
-    "corner.png",
-    "spectra.png",
+    *(RESULT, CHECKPOINT, LOG, "summary.json"),
+    *("post_samples.txt", "logz.txt", "logzerr.txt", "corner.png", "spectra.png"),
 )
 _FOR_EACH_SKY = ("skymap_{}.fits", "skymap_{}.png", "metrics_{}.txt", "alm_{}.txt", "multipoles_{}.png")
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """Which run a folder holds. It is written before anything else."""
+    """Which fit a folder holds. It is written before anything else."""
 
     settings: dict[str, dict[str, Any]]  # resolved, with the seed
     fingerprint: str  # of the data that were read from files
     ini: str | None  # the name of our copy of the ini file
-    is_fit: bool  # or else only a simulation
     version: str = __version__
 
 
@@ -75,9 +68,18 @@ class RunFolder:
         """Record which run this is."""
         write_text(self.path / MANIFEST, json.dumps(asdict(manifest), indent=1))
 
+    def simulation(self) -> dict[str, Any] | None:
+        """The recipe of the folder's ``data.h5``, if there is one and we wrote it."""
+        return read_recipe(self.path / DATA)
+
+    def seed(self) -> int | None:
+        """The seed of the fit or else of the simulation that the folder holds."""
+        manifest = self.manifest()
+        return (manifest.settings if manifest else self.simulation() or {}).get("run_params", {}).get("seed")
+
     def outputs(self) -> list[Path]:
         """The files that a run wrote here, with the manifest last. All other files are the user's."""
-        names = [*_OUTPUTS, DATA]
+        names = [*_OUTPUTS, DATA] if self.simulation() else [*_OUTPUTS]
         if manifest := self.manifest():
             components = manifest.settings["params"].get("model", "").split("+")
             names += [pattern.format(name) for pattern in _FOR_EACH_SKY for name in components]

@@ -1,5 +1,6 @@
 """Time series in files: HDF5 in the layout of the LISA Data Challenges, and text."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 from bayesmap import __version__
 from bayesmap.data.series import TimeSeries
 from bayesmap.errors import InputError
-from bayesmap.instrument import AET, LISA, MICHELSON, TDI, XYZ, Detector
+from bayesmap.instrument import LISA, MICHELSON, TDI, XYZ, Detector
 from bayesmap.instrument.tdi import Units
 from bayesmap.io.atomic import atomically
+from bayesmap.io.columns import Columns, find_columns
 from bayesmap.io.text_table import read_table
 
 FORMAT = 1
@@ -32,18 +34,16 @@ class _Contents:
     usual_units: Units | None = None
 
 
-def _columns(columns: Any, names: list[str]) -> tuple[np.ndarray, np.ndarray, TDI | None]:
-    """The times, the channels and their kind: by the lower-case `names` where those tell, and otherwise in order."""
-    names, positions, kind = names.copy(), [0, 1, 2, 3], None
-    time = next((i for i, name in enumerate(names) if name == "t" or name.startswith(("time", "t_"))), None)
-    if time is not None and len(names) == len(columns):
-        names[time] = ""  # the channel T may follow
-        for candidate in (XYZ, AET, MICHELSON):
-            if all(name.lower() in names for name in candidate.names) and kind is None:
-                positions, kind = [time, *(names.index(name.lower()) for name in candidate.names)], candidate
-    if kind is None and len(columns) != 4:
-        raise InputError(f"it has {len(columns)} columns. Keep four, t, X, Y and Z, or give them those names")
-    return np.asarray(columns[positions[0]], float), np.array([columns[i] for i in positions[1:]], float), kind
+def _contents(columns: Any, named: Columns, stated: dict[str, Any], usual_units: Units | None = None) -> _Contents:
+    time, *channels = (np.asarray(columns[position], float) for position in named.positions)
+    if named.generation:
+        stated = {"generation": named.generation} | stated
+    return _Contents(time, np.array(channels), named.kind, stated, usual_units)
+
+
+def _read_text(path: Path) -> _Contents:
+    columns, header = read_table(path)
+    return _contents(columns, find_columns(header, len(columns)), {})
 
 
 def _read_hdf5(path: Path, dataset: str, most: float) -> _Contents:
@@ -65,7 +65,10 @@ def _read_hdf5(path: Path, dataset: str, most: float) -> _Contents:
             key: table.attrs[f"bayesmap_{key}"] for key in ("units", "generation") if f"bayesmap_{key}" in table.attrs
         }
     columns = [rows[name].ravel() for name in names] if names else rows.T
-    return _Contents(*_columns(columns, [name.lower() for name in names]), stated, "doppler")
+    named = find_columns([[name.lower() for name in names]], len(columns))
+    if names and named.kind is None:
+        raise InputError(f"{dataset} has the fields {', '.join(names)}. Name them t, X, Y, Z or t, A, E, T")
+    return _contents(columns, named, stated, "doppler")
 
 
 def _sampling_rate(times: np.ndarray) -> float:
@@ -102,10 +105,7 @@ def read_series(
     if not path.is_file():
         raise InputError(f"the file does not exist. A relative path starts from {Path.cwd()}")
     try:
-        if h5py.is_hdf5(path):
-            contents = _read_hdf5(path, dataset, most_samples)
-        else:
-            contents = _Contents(*_columns(*read_table(path)), {})
+        contents = _read_hdf5(path, dataset, most_samples) if h5py.is_hdf5(path) else _read_text(path)
     except OSError as error:
         raise InputError(f"it is truncated, damaged or not readable ({error}). Copy it again") from None
     fs, stated = _sampling_rate(contents.times), contents.stated
@@ -119,10 +119,19 @@ def read_series(
     return TimeSeries(detector, tdi, contents.channels, fs, float(contents.times[0]))
 
 
-def write_series(path: Path, series: TimeSeries) -> None:
-    """Write `series` in the layout of the LISA Data Challenges, with attributes that state its kind."""
+def write_series(path: Path, series: TimeSeries, recipe: dict[str, Any]) -> None:
+    """Write `series` in the layout of the LISA Data Challenges, with its kind and the `recipe` that made it."""
     rows = np.rec.fromarrays([series.times, *series.values], [(name, float) for name in ("t", *series.tdi.names)])
     with atomically(path) as temporary, h5py.File(temporary, "w") as file:
-        file.attrs.update(bayesmap_format=FORMAT, bayesmap_version=__version__)
+        file.attrs.update(bayesmap_format=FORMAT, bayesmap_version=__version__, bayesmap_recipe=json.dumps(recipe))
         table = file.create_dataset(DATASET, data=rows[:, None])
         table.attrs.update(dt=1 / series.fs, bayesmap_units=series.tdi.units, bayesmap_generation=series.tdi.generation)
+
+
+def read_recipe(path: str | Path) -> dict[str, Any] | None:
+    """The recipe in a file that `write_series` wrote, or None for any other file."""
+    try:
+        with h5py.File(path, "r") as file:
+            return json.loads(file.attrs["bayesmap_recipe"])
+    except (OSError, KeyError):
+        return None

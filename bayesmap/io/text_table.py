@@ -27,13 +27,9 @@ def _first_row(lines: list[str]) -> tuple[int, str | None]:
     raise InputError("no line near its start is a row of numbers. It must be HDF5, or UTF-8 text with t, X, Y, Z")
 
 
-def _header(lines: list[str], separator: str | None) -> list[str]:
-    """The lower-case cells of the last line that has any, without units in brackets."""
-    for line in reversed(lines):
-        line = re.sub(r"\[.*?\]|\(.*?\)", "", line.lower()).lstrip("#% ")
-        if any(names := _cells(line, separator if separator and separator in line else None)):
-            return [name.strip(",") for name in names]
-    return []
+def _words(line: str) -> list[str]:
+    """The lower-case words of a line, without units in brackets."""
+    return re.findall(r"\w+", re.sub(r"\[.*?\]|\(.*?\)", "", line.lower()))
 
 
 def _numbers(column: Any) -> np.ndarray:
@@ -50,8 +46,8 @@ def _numbers(column: Any) -> np.ndarray:
     return np.full(len(column), np.nan)
 
 
-def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
-    """The numbers (column, row) of a table, and the names in the line above them."""
+def read_table(path: Path) -> tuple[np.ndarray, list[list[str]]]:
+    """The numbers (column, row) of a table, and the words of each line above them."""
     import pandas
 
     with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -67,18 +63,15 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
         except ValueError as error:
             raise InputError(f"its rows differ in length ({str(error).strip()})") from None
 
-    columns, names = np.array([_numbers(column) for _, column in table.items()]), _header(head[:skipped], separator)
-    present = ~np.isnan(columns)
-    if len(names) == len(columns):
-        names = [name for name, used in zip(names, present.any(axis=1), strict=True) if used]
-    columns = columns[present.any(axis=1)][:, present.any(axis=0)]
-    if columns.size:
+    table = table.dropna(how="all").dropna(how="all", axis=1)
+    columns = np.array([_numbers(column) for _, column in table.items()])
+    if (numeric := np.flatnonzero(~np.isnan(columns).all(axis=-1))).size:
         with path.open("rb") as file:
             file.seek(-1, 2)
             unfinished = not file.read().isspace()
-        *others, last = np.abs(columns[-1, -1000:])
+        *others, last = np.abs(columns[numeric[-1], -1000:])
         if np.isnan(last) or (unfinished and last > 100 * max(others, default=np.inf)):  # it may have lost its exponent
             raise InputError(
                 "its last line is incomplete, so the file is truncated. Copy it again, or remove that line"
             )
-    return columns, names
+    return columns, [_words(line) for line in head[:skipped]]

@@ -77,6 +77,11 @@ class Model:
         """The components that are gravitational waves."""
         return tuple(component for component in self.components if isinstance(component, Background))
 
+    @property
+    def sky_names(self) -> set[str]:
+        """The names of the skies' parameters."""
+        return {f"{b.name}.{parameter.name}" for b in self.backgrounds for parameter in b.sky.parameters}
+
     def prior_of(self, name: str) -> Prior | None:
         """The prior of one parameter, or None if it has only a joint one."""
         return self._custom.get(name, self.parameters[name].prior)

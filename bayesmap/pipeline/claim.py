@@ -16,80 +16,109 @@ log = logging.getLogger(__name__)
 
 def folder_of(config: RunConfig) -> RunFolder:
     """The folder that the ini names."""
-    return RunFolder(Path(config.require("run_params", "out_dir", "it is the folder for the results")))
+    path = Path(config.require("run_params", "out_dir", "it is the folder for the results"))
+    with config.blame("run_params", "out_dir"):
+        if any(place.is_file() for place in (path, *path.parents)):
+            raise InputError("this is a file, or lies within one. Choose a folder")
+    return RunFolder(path)
 
 
 def refuse_if_used(config: RunConfig, folder: RunFolder) -> None:
-    """Raise an error if the folder holds a fit. A simulation alone may be followed by a fit of its data."""
-    manifest = folder.manifest()
-    if (manifest and manifest.is_fit) or (not manifest and any(path.name != DATA for path in folder.outputs())):
-        with config.blame("run_params", "out_dir"):
-            raise InputError(
-                "this folder already holds a run. Choose another, continue that run with --resume, "
-                "or replace it with --overwrite"
-            )
+    """Raise an error if the folder holds a fit, of ours or of BLIP's."""
+    with config.blame("run_params", "out_dir"):
+        if any(path.name != DATA for path in folder.outputs()):
+            resume = ", continue it with `run --resume`" if folder.manifest() else ""
+            raise InputError(f"this folder already holds a run. Choose another{resume}, or replace it with --overwrite")
 
 
-def _changes(old: Manifest, new: Manifest) -> list[str]:
+def _check_resumable(config: RunConfig, old: Manifest, new: Manifest) -> None:
     changes = differences(old.settings, new.settings)
     if old.version != new.version:
         changes.append(f"bayesmap was at version {old.version} and is now at {new.version}")
-    return changes or ["the contents of its input files"] * (old.fingerprint != new.fingerprint)
+    if changes := changes or ["the contents of its input files"] * (old.fingerprint != new.fingerprint):
+        raise InputError(
+            f"{config.source}: the run in {config.run_params.out_dir} cannot be resumed, because it has changed: "
+            f"{'; '.join(changes)}. Undo that, or start again with --overwrite"
+        )
 
 
-def _own_data(data: Data, folder: RunFolder, new: Manifest) -> bool:
-    """Whether the folder's ``data.h5`` holds the very data of this run."""
+def _make_room(data: Data, folder: RunFolder, overwrite: bool) -> None:
+    """Remove an earlier run. A simulation in the folder stays if it is this run's data."""
+    config, simulation = data.config, folder.simulation()
+    keep = [config.source, folder.path / MANIFEST]
     if data.loaded is not None:
-        return Path(data.config.params.datafile or "").resolve() == (folder.path / DATA).resolve()
-    old = folder.manifest()
-    return new.is_fit and old is not None and not _changes(old, new)
-
-
-def _prepare(data: Data, folder: RunFolder, is_fit: bool, resume: bool, overwrite: bool) -> None:
-    config, old = data.config, folder.manifest()
-    copy = folder.path / (config.source.name if config.source.suffix == ".ini" else "params.ini")
-    is_source = copy.resolve() == config.source.resolve()
-    new = Manifest(config.settings(), data.fingerprint(), None if is_source else copy.name, is_fit)
-    if resume and old and old.is_fit:
-        if changes := _changes(old, new):
-            raise InputError(
-                f"{config.source}: the run in {folder.path} cannot be resumed, because it has changed: "
-                f"{'; '.join(changes)}. Undo that, or start again with --overwrite"
-            )
-        if old.ini == copy.name and not copy.exists():
-            write_text(copy, config.text)
-        return
-
-    keep = [config.source, *([folder.path / DATA] if _own_data(data, folder, new) else [])]
+        keep.append(Path(config.params.datafile or ""))
+    elif simulation == data.recipe():
+        keep.append(folder.path / DATA)
     if not overwrite:
         refuse_if_used(config, folder)
         with config.blame("run_params", "out_dir"):
-            if (folder.path / DATA).exists() and folder.path / DATA not in keep:
-                raise InputError(f"this folder already holds other data, {DATA}. Choose another, or use --overwrite")
-    if copy.exists() and not is_source and not (old and old.ini == copy.name):
-        new = Manifest(new.settings, new.fingerprint, f"copy-of-{copy.name}", is_fit)  # that name is a user's file
-    folder.clear(keep=[*keep, folder.path / MANIFEST])
-    folder.write_manifest(new)
-    if new.ini:
-        write_text(folder.path / new.ini, config.text)
+            if simulation and (folder.path / DATA).resolve() not in [path.resolve() for path in keep]:
+                raise InputError(f"this folder holds other data, {DATA}. Choose another, or remove it with --overwrite")
+    folder.clear(keep)
 
 
 @contextmanager
-def claimed(data: Data, is_fit: bool, resume: bool, overwrite: bool) -> Iterator[RunFolder]:
-    """The folder of this run: locked, ready to be written to, and receiving the log."""
-    folder, logger = folder_of(data.config), logging.getLogger("bayesmap")
+def _locked(config: RunConfig, folder: RunFolder) -> Iterator[None]:
     with ExitStack() as stack:
-        with data.config.blame("run_params", "out_dir"):
+        with config.blame("run_params", "out_dir"):
             stack.enter_context(folder.locked())
-        _prepare(data, folder, is_fit, resume, overwrite)
+        yield
 
-        handler = logging.FileHandler(folder.path / LOG, encoding="utf-8", errors="backslashreplace")
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-        stack.callback(handler.close)
-        stack.callback(logger.removeHandler, handler)
-        stack.callback(logger.setLevel, logger.level)
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
+
+@contextmanager
+def _logged(data: Data, handler: logging.Handler) -> Iterator[None]:
+    logger = logging.getLogger("bayesmap")
+    level = logger.level
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
         for note in (*data.notes, f"seed: {data.config.run_params.seed}"):
             log.info(note)
-        yield folder
+        yield
+    finally:
+        logger.setLevel(level)
+        logger.removeHandler(handler)
+        handler.close()
+
+
+@contextmanager
+def claimed_for_simulation(data: Data, overwrite: bool) -> Iterator[Path]:
+    """The path for ``data.h5``, in a locked folder that holds nothing of another run."""
+    config, folder = data.config, folder_of(data.config)
+    with config.blame("run_params", "out_dir"):
+        if (folder.path / DATA).exists() and not folder.simulation():
+            raise InputError(f"this folder holds a {DATA} that bayesmap did not write. Choose another")
+        if folder.simulation() and not overwrite:
+            raise InputError(f"this folder already holds {DATA}. Choose another, or replace it with --overwrite")
+    with _locked(config, folder):
+        _make_room(data, folder, overwrite)
+        (folder.path / MANIFEST).unlink(missing_ok=True)
+        with _logged(data, logging.NullHandler()):
+            yield folder.path / DATA
+
+
+@contextmanager
+def claimed_for_fit(data: Data, resume: bool, overwrite: bool) -> Iterator[None]:
+    """A context in which this fit's folder is locked, holds its manifest and its ini, and receives the log."""
+    config, folder = data.config, folder_of(data.config)
+    with _locked(config, folder):
+        old, name = folder.manifest(), config.source.name if config.source.suffix == ".ini" else "params.ini"
+        ours = old.ini if old else None
+        if (folder.path / name).resolve() == config.source.resolve():
+            copy = ours if ours == name or resume else None
+        elif resume and ours:
+            copy = ours
+        else:
+            copy = f"copy-of-{name}" if (folder.path / name).exists() and name != ours else name  # not over a user's
+        new = Manifest(config.settings(), data.fingerprint(), copy)
+        if resume and old:
+            _check_resumable(config, old, new)
+        else:
+            _make_room(data, folder, overwrite)
+        folder.write_manifest(new)
+        if copy and (folder.path / copy).resolve() != config.source.resolve():
+            write_text(folder.path / copy, config.text)
+        with _logged(data, logging.FileHandler(folder.path / LOG, encoding="utf-8", errors="backslashreplace")):
+            yield

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayesmap.config.components import build_detectors, build_injection, build_model
-from bayesmap.config.ini import RunConfig
+from bayesmap.config.ini import RunConfig, Settings, differences
 from bayesmap.config.options import MOST_BINS, MOST_SAMPLES
 from bayesmap.config.truths import true_sources, true_values
 from bayesmap.data import Tiling, TimeSeries, plan_tiling, segment
@@ -15,9 +15,16 @@ from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood, signal_to_noise
 from bayesmap.inference.fitting import least_live_points
 from bayesmap.instrument import TDI
-from bayesmap.io.series import read_series
+from bayesmap.io.series import read_recipe, read_series
 from bayesmap.models import Model, PixelSky
 from bayesmap.simulation import simulate
+
+
+def _digest(arrays: list[np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +56,27 @@ class Data:
                 raise InputError(f"there would be {bins} bins, and the limit is {MOST_BINS}. Lower fmax or duration")
         return tiling
 
+    def _maps(self) -> list[np.ndarray]:
+        skies = [background.sky for background in self.injection.backgrounds] if self.injection else []
+        return [x for sky in skies if isinstance(sky, PixelSky) for x in (sky.pixels, sky.to_ecliptic)]
+
     def fingerprint(self) -> str:
         """A digest of all that was read from files other than the ini."""
-        skies = [background.sky for background in self.injection.backgrounds] if self.injection else []
-        arrays = [x for sky in skies if isinstance(sky, PixelSky) for x in (sky.pixels, sky.to_ecliptic)]
-        digest = hashlib.sha256()
-        for array in arrays if self.loaded is None else [self.loaded.values]:
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+        return _digest(self._maps() if self.loaded is None else [self.loaded.values])
+
+    def recipe(self) -> Settings:
+        """All that determines a simulation. Its section ``inj`` determines the true values."""
+        settings, injection = self.config.settings(), self.injection
+        assert injection
+        keys = ("duration", "fs", "tstart", "datatype", "tdi_lev", "tdi_gen", "detectors", "lisa_config")
+        truth = {key: settings["inj"][key] for key in ("injection", "truevals")}
+        truth |= {name: round(value, 9) for name, value in injection.fixed.items()}
+        truth |= {f"the degree of {b.name}": str(b.sky.degree) for b in injection.backgrounds}
+        return {
+            "params": {key: settings["params"].get(key) for key in keys},
+            "inj": truth | {"fref": self.config.params.fref, "the digest of its maps": _digest(self._maps())},
+            "run_params": {"seed": self.config.run_params.seed},
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +131,8 @@ def _load(config: RunConfig, notes: list[str]) -> tuple[RunConfig, TimeSeries]:
     with config.blame("params", "tstart"):
         if params.tstart and abs(params.tstart - series.start) > 1 / series.fs:  # 0 is in all of BLIP's examples
             raise InputError(f"the file starts at {series.start:.12g} s, and its times drive the orbit. Remove tstart")
+        if params.tstart == 0 and series.start:
+            notes.append("tstart = 0 is replaced by the start of the file, whose times drive the orbit")
     with config.blame("params", "duration"):
         if params.duration is not None and params.duration > series.duration + 1 / series.fs:
             raise InputError(
@@ -175,7 +197,13 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None) -> Data:
         )
     data = Data(config, tdi, loaded, build_injection(config) if injects else None, notes)
     if data.injection and config.inj.snr:
-        return replace(data, injection=_scaled_to_snr(data, data.injection, config.inj.snr))
+        data = replace(data, injection=_scaled_to_snr(data, data.injection, config.inj.snr))
+    if injects and loaded and (made := read_recipe(config.params.datafile or "")):
+        with config.blame("params", "datafile"):
+            if changes := differences({"inj": made["inj"]}, {"inj": data.recipe()["inj"]}):
+                raise InputError(
+                    f"it was simulated with other true values ({changes[-1]}). Simulate it again, or set doInj = 0"
+                )
     return data
 
 

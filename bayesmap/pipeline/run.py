@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from bayesmap.inference.journal import Journal
 from bayesmap.inference.spectra import spectral_fit
 from bayesmap.io.folder import CHECKPOINT, RESULT, RunFolder
 from bayesmap.io.result import Result, Truth, read_result, write_result
-from bayesmap.pipeline.claim import claimed, folder_of, refuse_if_used
+from bayesmap.pipeline.claim import claimed_for_fit, folder_of, refuse_if_used
 from bayesmap.pipeline.inputs import Problem, resolve_problem
 
 log = logging.getLogger(__name__)
@@ -73,16 +74,17 @@ def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began:
     began, folder = began or time.perf_counter(), folder_of(config)
     if not (resume or overwrite):
         refuse_if_used(config, folder)  # before any long reading
-    earlier = folder.manifest()
-    same_seed = earlier and (resume or not (earlier.is_fit or overwrite))
-    problem = resolve_problem(config, earlier.settings["run_params"]["seed"] if earlier and same_seed else None)
+    problem = resolve_problem(config, None if overwrite else folder.seed())
+    config, path = problem.data.config, folder.path / RESULT
 
-    with claimed(problem.data, True, resume, overwrite):
+    with claimed_for_fit(problem.data, resume, overwrite):
         from bayesmap.pipeline.post import write_products  # Matplotlib is slow to import, and a mistake needs none
 
-        if (folder.path / RESULT).exists():
+        if path.exists():
             log.info("the sampling has already finished")
+            result = replace(read_result(path), settings=config.settings())  # with any new nside or colours
         else:
-            write_result(folder.path / RESULT, _infer(problem, folder, began))
+            result = _infer(problem, folder, began)
+        write_result(path, result)
         (folder.path / CHECKPOINT).unlink(missing_ok=True)
-        return write_products(folder, read_result(folder.path / RESULT), problem.data.config)
+        return write_products(folder, read_result(path), config)

@@ -3,19 +3,18 @@
 from pathlib import Path
 
 from bayesmap.config.ini import RunConfig
-from bayesmap.io.folder import DATA
 from bayesmap.io.series import write_series
-from bayesmap.pipeline.claim import claimed, folder_of
+from bayesmap.pipeline.claim import claimed_for_simulation, folder_of
 from bayesmap.pipeline.inputs import resolve_data
 
 
 def simulate(config: RunConfig, overwrite: bool = False) -> Path:
     """Write the injection as a time series, and return the file's path. `load_data` is for `run`, which reads it."""
     folder_of(config)
-    data = resolve_data(config.updated("params", load_data=False).updated("inj", do_inj=True))
+    data = resolve_data(config.updated("params", load_data=False, datafile=None).updated("inj", do_inj=True))
     if config.params.fmin and config.params.fmax:
         data.tiling()  # a band that this series cannot serve is a mistake to hear of now
-    with claimed(data, is_fit=False, resume=False, overwrite=overwrite) as folder:
+    with claimed_for_simulation(data, overwrite) as path:
         (series,) = data.series()
-        write_series(folder.path / DATA, series)
-    return folder.path / DATA
+        write_series(path, series, data.recipe())
+    return path

@@ -52,7 +52,7 @@ def sky_summary(sky: SkyPosterior) -> Summary:
     return summary
 
 
-def _warnings(result: Result, piled: dict[str, float]) -> list[str]:
+def _warnings(result: Result, model: Model, piled: dict[str, float]) -> list[str]:
     posterior, spectra, warnings = result.posterior, result.spectra, []
     if posterior.ess < LEAST_ESS:
         warnings.append(f"NOT CONVERGED: there are only {posterior.ess:.0f} effective samples. Raise nlive.")
@@ -64,10 +64,11 @@ def _warnings(result: Result, piled: dict[str, float]) -> list[str]:
     if spectra.p_value < POOR_FIT:
         warnings.append(
             f"The model fits poorly (chi-squared {spectra.chi_squared:.0f} for {spectra.degrees_of_freedom} degrees of "
-            "freedom), so its intervals are not reliable. See spectra.png, and check datatype, tdi_gen, model and lmax."
+            "freedom), so its intervals are not reliable. See spectra.png, and check model, lmax, "
+            "datatype, tdi_gen and which channels the data hold."
         )
     for name, bound in piled.items():
-        remedy = "use sky_prior = isotropic" if "b_" in name.partition(".")[2] else "check the data's units"
+        remedy = "use sky_prior = isotropic" if name in model.sky_names else "check the data's units"
         warnings.append(f"{name} piles up on the edge of its prior, {bound:g}. Widen it under [priors], or {remedy}.")
     return warnings
 
@@ -75,9 +76,13 @@ def _warnings(result: Result, piled: dict[str, float]) -> list[str]:
 def summarise(result: Result, model: Model, skies: list[SkyPosterior]) -> Summary:
     """The contents of ``summary.json``."""
     posterior, truths, piled = result.posterior, result.truth.values, piled_on_edges(result.posterior, model)
+    of_skies = model.sky_names
     return {
         "format": FORMAT,
-        "parameters": {name: statistics(posterior[name]) | {"truth": truths.get(name)} for name in posterior.names},
+        "parameters": {
+            name: statistics(posterior[name]) | {"truth": truths.get(name), "of_sky": name in of_skies}
+            for name in posterior.names
+        },
         "log_evidence": {"value": float(posterior.log_evidence[-1]), "error": float(posterior.log_evidence_error[-1])},
         "skies": {sky.background.name: entry for sky in skies if (entry := sky_summary(sky))},
         "snr": result.snr,
@@ -89,7 +94,7 @@ def summarise(result: Result, model: Model, skies: list[SkyPosterior]) -> Summar
             "likelihood_calls": posterior.calls,
             "fit_p_value": result.spectra.p_value,
             "prior_edges": piled,
-            "warnings": _warnings(result, piled),
+            "warnings": _warnings(result, model, piled),
         },
         "seed": result.settings["run_params"]["seed"],
     }
@@ -112,7 +117,7 @@ def describe_metrics(sky: Summary) -> list[str]:
 
 def describe(summary: Summary) -> str:
     """The summary for a reader. The b_lm are left to the files."""
-    shown = {name: entry for name, entry in summary["parameters"].items() if "b_" not in name.partition(".")[2]}
+    shown = {name: entry for name, entry in summary["parameters"].items() if not entry["of_sky"]}
     width = max(map(len, shown), default=9)
     lines = [f"{'parameter':{width}}  {'median':>9}  {'95% interval':^22}  {'truth':>9}"]
     for name, entry in shown.items():
@@ -122,6 +127,10 @@ def describe(summary: Summary) -> str:
         lines += ["", f"{name}:", *(f"  {line}" for line in describe_metrics(sky))]
     evidence, diagnostics = summary["log_evidence"], summary["diagnostics"]
     lines += ["", f"ln Z = {evidence['value']:.2f} +- {evidence['error']:.2f}"]
-    lines += [f"signal-to-noise ratio = {summary['snr']['total']:.4g}"] if summary["snr"]["total"] else []
+    if total := summary["snr"]["total"]:
+        recovered = summary["snr"]["recovered"]
+        lines += [
+            f"signal-to-noise ratio: {recovered:.4g} recovered" + f", {total:.4g} injected" * (total != recovered)
+        ]
     lines += [f"Converged, with {diagnostics['ess']:.0f} effective samples."] if diagnostics["converged"] else []
     return "\n".join(line.rstrip() for line in lines + diagnostics["warnings"])

@@ -19,7 +19,7 @@ _LOW_DEGREE = 4
 
 def corner_figure(model: Model, posterior: Posterior, truths: dict[str, float]) -> Figure:
     """The noise and the spectra, with 68% and 95% regions. The many b_lm are shown only if nothing else is free."""
-    of_skies = {f"{b.name}.{parameter.name}" for b in model.backgrounds for parameter in b.sky.parameters}
+    of_skies = model.sky_names
     names = ([name for name in model.names if name not in of_skies] or list(model.names))[:_MOST_PANELS]
     labels = [model.parameters[name].label for name in names]
     samples, side = np.column_stack([posterior[name] for name in names]), 1.5 + 2 * len(names)
