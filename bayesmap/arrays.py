@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+import numpy as np
+
 Array: TypeAlias = Any
 """A NumPy array, a JAX array or a JAX tracer. Functions that take one can be compiled and differentiated."""
 
@@ -70,4 +72,9 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-__all__ = ["Array", "jax", "jit", "jnp", "pytree", "static"]
+def stored(array: Array) -> Array:
+    """The same array, which compiled code then computes once in place of inside each expression that uses it."""
+    return array if isinstance(array, np.ndarray) else jax.lax.optimization_barrier(array)
+
+
+__all__ = ["Array", "jax", "jit", "jnp", "pytree", "static", "stored"]

@@ -105,19 +105,19 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _tune_process() -> None:
-    """Settings that JAX reads when it starts. A user's own take precedence."""
+    """Settings for a process that is ours alone. Those of a user's environment take precedence."""
     from platformdirs import user_cache_path
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's time limit saves a checkpoint too
+    sys.modules.setdefault("arviz", None)  # type: ignore[arg-type]  # corner would spend seconds importing it
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("bayesmap") / "jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "500000000")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def execute(argv: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     arguments = _parser().parse_args(argv)
-    _tune_process()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's time limit saves a checkpoint too
     logger, handler = logging.getLogger("bayesmap"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.propagate = False
@@ -132,6 +132,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         logger.removeHandler(handler)
 
 
+def main(*command: str) -> int:
+    """The program ``bayesmap``, or one `command` of it."""
+    _tune_process()
+    return execute([*command, *sys.argv[1:]])
+
+
 def run_blip() -> int:
     """``run_blip FILE.ini [resume]``, which is ``bayesmap run``."""
-    return main(["run", *sys.argv[1:]])
+    return main("run")

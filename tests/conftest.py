@@ -3,7 +3,7 @@ import textwrap
 import pytest
 from hypothesis import settings
 
-from bayesmap.cli import main
+from bayesmap.cli import execute
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -66,7 +66,7 @@ def cli(capsys):
     """Runs a command, and returns its exit status, standard output and standard error."""
 
     def run(*arguments):
-        status = main([str(argument) for argument in arguments])
+        status = execute([str(argument) for argument in arguments])
         return status, *capsys.readouterr()
 
     return run

@@ -173,9 +173,7 @@ def test_a_mistake_gets_one_message_before_anything_is_written(ini, cli, command
 
 
 def test_a_mistake_does_not_wait_for_the_heavy_libraries(ini):
-    script = (
-        "import sys; from bayesmap.cli import main; print(main(sys.argv[1:]), {'jax', 'healpy'} & set(sys.modules))"
-    )
+    script = "import sys; from bayesmap.cli import main; print(main(), {'jax', 'healpy'} & set(sys.modules))"
     arguments = [sys.executable, "-c", script, "run", ini(**injecting("isgwb", alpha=7))]
     assert subprocess.run(arguments, capture_output=True, text=True).stdout == "2 set()\n"
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bayesmap.cli import main
+from bayesmap.cli import execute
 from bayesmap.io.folder import RunFolder
 from bayesmap.io.result import read_result
 from bayesmap.io.series import read_recipe
@@ -41,7 +41,7 @@ def sky_run(tmp_path_factory):
     changes |= {"inj__truevals": {"noise": {"Np": 9e-42, "Na": 3.6e-49}, "powerlaw_pointsource": SOURCE}}
     with chdir(tmp_path_factory.mktemp("sky")):
         Path("sky.ini").write_text(small_run(**changes))
-        assert main(["run", "sky.ini"]) == 0
+        assert execute(["run", "sky.ini"]) == 0
         return Path("out").resolve()
 
 

@@ -127,7 +127,7 @@ def compression_error(compressed: Likelihood, draws: np.ndarray, exact_values: n
     return float(np.ptp(np.append(differences, 0)))
 
 
-def compress(exact: Likelihood, draws: np.ndarray, exact_values: np.ndarray, tolerance: float = 0.03) -> Likelihood:
+def compress(exact: Likelihood, draws: np.ndarray, exact_values: np.ndarray, tolerance: float = 0.04) -> Likelihood:
     """A small version of `exact` whose `compression_error` over the posterior `draws` is within `tolerance`."""
     compressor = Compressor(exact, _model_at(exact, draws[exact_values.argmax()]))
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesmap.arrays import Array, jax, jit, pytree
+from bayesmap.arrays import Array, jax, jit, pytree, stored
 from bayesmap.data.segments import Segments, Tiling
 from bayesmap.instrument.hermitian import pack, trace_and_logdet
 from bayesmap.models.components import Covariance, Grid
@@ -24,8 +24,10 @@ class Whittle:
     offset: Array
 
     def __call__(self, theta: Array) -> Array:
-        trace, logdet = trace_and_logdet(self.covariance(theta), self.power)
-        terms = (trace + self.weights * logdet).ravel()
+        covariance = theta.__array_namespace__().broadcast_to(self.covariance(theta), self.power.shape)
+        covariance, power = (x.reshape(*x.shape[:2], -1) for x in (covariance, self.power))
+        trace, logdet = trace_and_logdet(stored(covariance), power)
+        terms = trace + self.weights.ravel() * logdet
         return self.offset - terms @ np.ones(terms.size)  # XLA compiles and runs this faster than a sum
 
 

@@ -2,9 +2,12 @@
 
 import json
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from operator import attrgetter
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
 from bayesmap.config.ini import RunConfig
 from bayesmap.inference import SkyPosterior
@@ -19,6 +22,8 @@ from bayesmap.pipeline.summary import Summary, summarise
 from bayesmap.plotting.parameters import corner_figure, multipole_figure
 from bayesmap.plotting.sky import sky_figure
 from bayesmap.plotting.spectra import spectra_figure
+from bayesmap.sphere import healpix
+from bayesmap.sphere.metrics import METRIC_NSIDE
 
 
 def _save(figure: Figure, path: Path) -> None:
@@ -44,10 +49,18 @@ def write_products(folder: RunFolder, result: Result, config: RunConfig) -> Summ
     write_table(out / "post_samples.txt", posterior.samples, posterior.names)
     write_table(out / "logz.txt", posterior.log_evidence)
     write_table(out / "logzerr.txt", posterior.log_evidence_error)
+    healpix.neighbours(METRIC_NSIDE)  # imports healpy, which is not safe beside other imports
+    # The maps and the metrics are NumPy's work, which runs beside Matplotlib's.
+    with ThreadPoolExecutor(2) as pool, threadpool_limits(1):
+        jobs: list[Future] = [pool.submit(sky.maps, sky.nside) for sky in skies]
+        jobs += [pool.submit(attrgetter("resolution"), sky) for sky in skies if sky.is_fitted]
+        _save(corner_figure(model, posterior, result.truth.values), out / "corner.png")
+        units = config.params.datatype
+        _save(spectra_figure(result.spectra, model, skies, result.truth.omega, units), out / "spectra.png")
+        for job in jobs:
+            job.result()
     for sky in skies:
         _write_sky(out, sky, config)
-    _save(corner_figure(model, posterior, result.truth.values), out / "corner.png")
-    _save(spectra_figure(result.spectra, model, skies, result.truth.omega, config.params.datatype), out / "spectra.png")
 
     summary = summarise(result, model, skies)
     seconds = result.seconds | {"post": time.perf_counter() - began}

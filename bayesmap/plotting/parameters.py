@@ -1,7 +1,6 @@
 """Posteriors of the parameters, and of the sky's multipoles."""
 
-import warnings
-
+import corner
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
@@ -9,9 +8,6 @@ from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from bayesmap.inference.posterior import Posterior
 from bayesmap.models import Model
 from bayesmap.sphere.harmonics import angular_power, degrees_and_orders, lmax_of
-
-with warnings.catch_warnings(action="ignore"):  # corner imports ArviZ where that is installed, which greets us
-    import corner
 
 _MOST_PANELS = 10
 _LOW_DEGREE = 4

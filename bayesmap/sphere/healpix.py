@@ -29,7 +29,7 @@ def pixel_directions(nside: int) -> np.ndarray:
     return np.transpose(healpy.pix2vec(nside, np.arange(n_pixels(nside))))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _basis(lmax: int, nside: int, pixels: range) -> np.ndarray:
     import healpy
 
