@@ -4,6 +4,7 @@ JAX takes a second to import, which a mistake in an ini file, ``post`` and ``met
 """
 
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -15,6 +16,7 @@ Array: TypeAlias = Any
 
 _Class = TypeVar("_Class", bound=type)
 _waiting: list[Callable[[Any], Any]] = []
+_lock = threading.RLock()
 
 
 @cache
@@ -26,9 +28,10 @@ def _started() -> Any:
 
 
 def _jax() -> Any:
-    while _waiting:
-        _waiting.pop()(_started().tree_util)
-    return _started()
+    with _lock:
+        while _waiting:
+            _waiting.pop()(_started().tree_util)
+        return _started()
 
 
 class _OnFirstUse:

@@ -121,10 +121,12 @@ def read_series(
 
 def write_series(path: Path, series: TimeSeries, recipe: dict[str, Any]) -> None:
     """Write `series` in the layout of the LISA Data Challenges, with its kind and the `recipe` that made it."""
-    rows = np.rec.fromarrays([series.times, *series.values], [(name, float) for name in ("t", *series.tdi.names)])
+    fields, times = np.dtype([(name, float) for name in ("t", *series.tdi.names)]), series.times
     with atomically(path) as temporary, h5py.File(temporary, "w") as file:
         file.attrs.update(bayesmap_format=FORMAT, bayesmap_version=__version__, bayesmap_recipe=json.dumps(recipe))
-        table = file.create_dataset(DATASET, data=rows[:, None])
+        table = file.create_dataset(DATASET, (len(times), 1), fields)
+        for rows in (slice(at, at + 2**16) for at in range(0, len(times), 2**16)):
+            table[rows] = np.column_stack([times[rows], *series.values[:, rows]]).view(fields)
         table.attrs.update(dt=1 / series.fs, bayesmap_units=series.tdi.units, bayesmap_generation=series.tdi.generation)
 
 

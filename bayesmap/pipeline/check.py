@@ -12,7 +12,7 @@ def _cost(problem: Problem) -> str:
     samples, bins = len(tiling.times) * tiling.filled, len(tiling.times) * len(tiling.freqs)
     points = config.run_params.nlive * (25 + 9 * max(ndim - 3, 0) ** 0.5)
     calls = points * 11 * (config.run_params.rounds or default_rounds(ndim))
-    seconds = 12 + 1e-6 * samples + 1e-5 * bins + 1.5e-4 * points + (2e-6 + 5e-8 * ndim) * calls
+    seconds = 15 + 1e-6 * samples + 3e-5 * bins + 2e-4 * points + (4e-6 + 5e-8 * ndim) * calls
     gigabytes = 0.7 + max(1.3e-7 * samples, 5e-7 * bins, 4e-8 * points * ndim)
     time = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     return f"cost: roughly {calls:.1g} likelihood calls, {time} on two cores and {gigabytes:.1f} GB"

@@ -6,9 +6,13 @@ into the channels that are asked for, so one seed gives the same realisation in 
 
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 from scipy import fft
+from threadpoolctl import threadpool_limits
 
 from bayesmap.arrays import Array, jit, jnp
 from bayesmap.data.series import TimeSeries
@@ -17,7 +21,7 @@ from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.hermitian import cholesky
 from bayesmap.instrument.response import SkyResponse, band_limit, sky_response
 from bayesmap.instrument.tdi import TDI, XYZ
-from bayesmap.models import Background, Model, Sky
+from bayesmap.models import Background, Component, Model, Sky
 
 LOWEST_FREQUENCY = 5e-6
 """Spectra are held flat below this frequency [Hz]. Left to rise, they would drown the band in rounding errors."""
@@ -96,15 +100,18 @@ def simulate(
     freqs = fft.rfftfreq(size, 1 / fs)
     floored = np.maximum(freqs, LOWEST_FREQUENCY)
 
-    total = np.zeros((3, len(freqs)), complex)
-    for component, values in zip(injection.components, injection.values(np.empty(0)).values(), strict=True):
+    def amplitudes(component: Component, values: np.ndarray) -> np.ndarray:
         rng = np.random.default_rng([seed, zlib.crc32(component.name.encode())])
-        if isinstance(component, Background):
-            spectral, spatial = component.split(values)
-            colour = np.sqrt(component.spectrum.strain_psd(floored, spectral) * 2 / (size * fs))
-            total += fft.rfft(_modulated_series(detector, component.sky, spatial, start, size, fs, rng)) * colour
-        else:
-            total += _noise_amplitudes(detector, 10**values, floored, rng)
-    total *= tdi.transfer(detector.arm_phase(freqs)) * np.sqrt(size * fs / 2)
-    channels = tdi.rotation @ _MICHELSON_AET.rotation.T @ fft.irfft(total, size, overwrite_x=True)[:, :count]
-    return [TimeSeries(detector, tdi, channels, fs, start)]
+        if not isinstance(component, Background):
+            return _noise_amplitudes(detector, 10**values, floored, rng)
+        spectral, spatial = component.split(values)
+        drawn = fft.rfft(_modulated_series(detector, component.sky, spatial, start, size, fs, rng), workers=-1)
+        drawn *= np.sqrt(component.spectrum.strain_psd(floored, spectral) * 2 / (size * fs))
+        return drawn
+
+    with ThreadPoolExecutor(2) as pool, threadpool_limits(1):
+        total = reduce(iadd, pool.map(amplitudes, injection.components, injection.values(np.empty(0)).values()))
+    for chunk in _chunks(len(freqs)):
+        filtered = total[:, chunk] * (tdi.transfer(detector.arm_phase(freqs[chunk])) * np.sqrt(size * fs / 2))
+        total[:, chunk] = tdi.rotation @ _MICHELSON_AET.rotation.T @ filtered
+    return [TimeSeries(detector, tdi, fft.irfft(total, size, overwrite_x=True, workers=-1)[:, :count], fs, start)]
