@@ -31,6 +31,11 @@ class Posterior:
         return self.samples[:, self.names.index(name)]
 
     @property
+    def best(self) -> np.ndarray:
+        """The sample (parameter,) with the highest likelihood."""
+        return self.samples[self.log_likelihood.argmax()]
+
+    @property
     def converged(self) -> bool:
         """Whether there are enough samples, of a likelihood that was accurate enough."""
         return self.ess >= LEAST_ESS and self.likelihood_error <= LIKELIHOOD_TOLERANCE

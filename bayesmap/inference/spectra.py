@@ -88,7 +88,7 @@ def _chi_squared(exact: Likelihood, theta: np.ndarray) -> tuple[float, int]:
 
 def spectral_fit(exact: Likelihood, posterior: Posterior) -> SpectralFit:
     """The data of the `exact` likelihood beside the `posterior` of its model."""
-    model, freqs, best = exact.model, exact.grid.freqs, posterior.samples[posterior.log_likelihood.argmax()]
+    model, freqs, best = exact.model, exact.grid.freqs, posterior.best
     grid, in_time = _few_times(exact.grid)
     bands = _bands(freqs, 60, -(-30 // len(exact.weights)))
     sizes = np.diff(bands, append=len(freqs))

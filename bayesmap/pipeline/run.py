@@ -63,7 +63,7 @@ def _infer(problem: Problem, folder: RunFolder, began: float) -> Result:
         posterior = fit(exact, config.require("run_params", "seed"), settings, journal)
     with _timed(seconds, "spectra"):
         spectra = spectral_fit(exact, posterior)
-        recovered = signal_to_noise(model, posterior.samples[posterior.log_likelihood.argmax()], problem.tiling)
+        recovered = signal_to_noise(model, posterior.best, problem.tiling)
         injected = problem.injected_snr()
     snr = {"total": recovered if injected is None else injected, "recovered": recovered}
     return Result(config.settings(), posterior, spectra, _truth(problem, spectra.freqs), snr, seconds)
@@ -87,4 +87,4 @@ def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began:
             result = _infer(problem, folder, began)
         write_result(path, result)
         (folder.path / CHECKPOINT).unlink(missing_ok=True)
-        return write_products(folder, read_result(path), config)
+        return write_products(folder, result, config)
