@@ -67,7 +67,7 @@ def _spelling(kind: type[Section]) -> dict[str, str]:
 
 def _read_section(source: Path, name: str, typed: Mapping[str, Any], inert: list[str]) -> Any:
     kind, values = SECTIONS[name], {}
-    spelling = _spelling(kind)
+    spelling, idle = _spelling(kind), kind.without_effect({key.lower(): value for key, value in typed.items()})
     for typed_key, value in typed.items():
         with _blame(source, name, spelling.get(typed_key.lower(), typed_key), value):
             if (key := spelling.get(typed_key.lower())) is None:
@@ -75,13 +75,13 @@ def _read_section(source: Path, name: str, typed: Mapping[str, Any], inert: list
                 if homes:
                     raise InputError(f"this key belongs in [{homes[0]}]. Move it there")
                 raise unknown("key", typed_key, spelling.values())
-            if key in kind.inert and "\n" in value and not value.startswith("{"):
+            if key in idle and "\n" in str(value) and not value.startswith("{"):
                 raise InputError("an indented line continues the value above it. Remove the indentation")
             if str(value).lower() in ("", "none"):
                 continue
             if key in kind.unsupported and value.lower() not in kind.unsupported[key][0]:
                 raise InputError(kind.unsupported[key][1])
-        if key in kind.inert or key in kind.unsupported:
+        if key in idle or key in kind.unsupported:
             inert.append(key)
         else:
             values[key] = value

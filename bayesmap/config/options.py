@@ -1,5 +1,6 @@
 """Every key of the ini file. These definitions drive both the validation and ``docs/ini.md``."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -12,6 +13,11 @@ MOST_SAMPLES = 100_000_000
 
 MOST_BINS = 20_000_000
 """Segments times frequencies."""
+
+MOST_DRAWS = 1_000_000
+"""Of each chain."""
+
+SAMPLERS = {"dynesty": "dynesty", "nuts": "nuts", "numpyro": "nuts"}
 
 
 def option(default: Any, meaning: str, **more: Any) -> Any:
@@ -33,8 +39,21 @@ class Section(BaseModel):
     cosmetic: ClassVar[tuple[str, ...]] = ()
     """Keys that do not change the samples, and so may change when a run is resumed."""
 
+    @classmethod
+    def without_effect(cls, typed: Mapping[str, Any]) -> tuple[str, ...]:
+        """The keys that change nothing, given the `typed` values by their keys in lower case."""
+        return cls.inert
+
 
 _OFF = ("0", "false", "no", "off")
+_SAMPLER_KEYS = {
+    "dynesty": ("nlive", "rounds"),
+    "nuts": ("ess", "chains", "Nburn", "Nsamples", "max_samples", "additional_samples"),
+}
+
+
+def _plain(name: str) -> str:
+    return name.lower().strip("'\"")
 
 
 class Params(Section):
@@ -115,35 +134,69 @@ class RunParams(Section):
     """The sampler and the output."""
 
     out_dir: File | None = option(None, "The folder for the results, relative to the working directory. Required.")
-    sampler: Text = option("dynesty", "`dynesty`: nested sampling.")
-    nlive: Count = option(800, "Live points: more than twice the number of parameters.", ge=20, le=20_000)
-    rounds: Count | None = option(None, "Length of the walk to each new point: 5 + parameters / 10.", ge=1, le=1000)
+    sampler: Text = option(
+        "dynesty", "`dynesty`, nested sampling, or `nuts` (also `numpyro`), which follows gradients."
+    )
+    nlive: Count = option(800, "dynesty: live points, more than twice the number of parameters.", ge=20, le=20_000)
+    rounds: Count | None = option(
+        None, "dynesty: length of the walk to each new point, 5 + parameters / 10.", ge=1, le=1000
+    )
+    ess: Count | None = option(
+        None, "nuts: the effective sample size to reach, 400. R-hat must fall below 1 + 4 / `ess`.", ge=100, le=100_000
+    )
+    chains: Count | None = option(None, "nuts: chains in each mode. One for each core, from 4 to 16.", ge=2, le=256)
+    warmup: Count | None = option(
+        None,
+        "nuts: the least warm-up draws of each chain, after the modes are found.",
+        ge=0,
+        le=MOST_DRAWS,
+        alias="Nburn",
+    )
+    draws: Count | None = option(
+        None,
+        "nuts: the least draws of each chain. More follow until it converges.",
+        ge=1,
+        le=MOST_DRAWS,
+        alias="Nsamples",
+    )
+    max_samples: Count | None = option(
+        None, "nuts: give up after this many draws of each chain: 25 times `ess`, or `Nsamples`.", ge=8, le=MOST_DRAWS
+    )
+    additional_samples: Count | None = option(
+        None, "nuts: with `--resume`, add this many draws to each chain of a finished run.", ge=0, le=MOST_DRAWS
+    )
     seed: Count | None = option(None, "Seeds the data and the sampler. Without it, one is drawn.", ge=0, lt=2**63)
     fix_seed: Switch | None = option(None, "0 draws a new seed even if `seed` is given.", alias="FixSeed")
     threads: Count | None = option(None, "Threads for sampling: one for each core.", ge=1, le=1024, alias="Nthreads")
     show_progress: Switch = option(True, "Show a progress bar on standard error.")
     checkpoint: Switch = option(True, "Save the sampler's progress, for `--resume`.")
     checkpoint_interval: Number = option(30, "Seconds between checkpoints.", ge=0)
+    figures: Switch = option(True, "Draw the figures. Without them a run is quicker, and `bayesmap post` adds them.")
     projection: Annotated[str, one_of("E", "G", "C")] = option(
         "E", "Frame of the sky figures: `E` (ecliptic), `G` (galactic) or `C` (equatorial). FITS is always ecliptic."
     )
     colormap: Text = option("magma", "A Matplotlib colour map for the sky figures.")
 
     inert = (
-        *("sample_method", "Nburn", "Nsamples", "additional_samples", "checkpoint_at", "N_GPU", "input_spectrum"),
+        *("sample_method", "checkpoint_at", "N_GPU", "input_spectrum"),
         *("doPreProc", "verbose", "nessai_neurons", "n_neurons", "reset_flow"),
     )
     cosmetic = (
         *("out_dir", "FixSeed", "Nthreads", "show_progress", "checkpoint", "checkpoint_interval"),
-        *("projection", "colormap"),
+        *("figures", "projection", "colormap", "max_samples", "additional_samples"),
     )
+
+    @classmethod
+    def without_effect(cls, typed: Mapping[str, Any]) -> tuple[str, ...]:
+        chosen = SAMPLERS.get(_plain(typed.get("sampler", "")), "dynesty")
+        return cls.inert + tuple(key for sampler, keys in _SAMPLER_KEYS.items() if sampler != chosen for key in keys)
 
     @field_validator("sampler", mode="before")
     @classmethod
     def _known_sampler(cls, name: str) -> str:
-        if name.lower().strip("'\"") != "dynesty":
-            raise ValueError("set sampler = dynesty. No other, not even nuts (numpyro), is available in this version")
-        return "dynesty"
+        if _plain(name) not in SAMPLERS:
+            raise ValueError("there is no such sampler. Set sampler = dynesty or sampler = nuts")
+        return SAMPLERS[_plain(name)]
 
     @field_validator("colormap")
     @classmethod

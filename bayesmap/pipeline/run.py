@@ -52,15 +52,20 @@ def _truth(problem: Problem, freqs: np.ndarray) -> Truth:
     return Truth(problem.truths, {name: sources.tolist() for name, sources in problem.sources.items()}, omega)
 
 
+def sampler_settings(config: RunConfig) -> NestedSettings:
+    """The sampler that the ini asks for."""
+    run = config.run_params
+    return NestedSettings(run.nlive, run.rounds, run.threads, run.show_progress)
+
+
 def _infer(problem: Problem, folder: RunFolder, began: float) -> Result:
     config, model = problem.data.config, problem.model
-    run, seconds = config.run_params, {"setup": time.perf_counter() - began}
+    seconds = {"setup": time.perf_counter() - began}
     log.info("fitting %d parameters to %d segments", model.ndim, len(problem.tiling.times))
     with _timed(seconds, "data"):
         exact = problem.likelihood()
     with _timed(seconds, "sampling"), _journal(config, folder) as journal:
-        settings = NestedSettings(run.nlive, run.rounds, run.threads, run.show_progress)
-        posterior = fit(exact, config.require("run_params", "seed"), settings, journal)
+        posterior = fit(exact, config.require("run_params", "seed"), sampler_settings(config), journal)
     with _timed(seconds, "spectra"):
         spectra = spectral_fit(exact, posterior)
         recovered = signal_to_noise(model, posterior.best, problem.tiling)
