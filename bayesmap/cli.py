@@ -3,22 +3,28 @@
 import argparse
 import json
 import logging
-import os
+import shlex
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from bayesmap import __version__
 from bayesmap.errors import InputError
+from bayesmap.process import tuned
 
 SUCCESS, FAILURE, MISTAKE, NOT_CONVERGED, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 def _config(path: str) -> Any:
     from bayesmap.config.ini import read_ini
+    from bayesmap.config.sweep import is_sweep
 
+    if is_sweep(path):
+        raise InputError(f"{path}: this file describes a sweep of many runs. Start it with `bayesmap sweep {path}`")
     return read_ini(path)
 
 
@@ -46,6 +52,14 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
+    from bayesmap.config.sweep import is_sweep, read_sweep
+
+    if is_sweep(arguments.ini):
+        design = read_sweep(arguments.ini)
+        from bayesmap.pipeline.sweep import check_sweep
+
+        print(check_sweep(design), end="")
+        return SUCCESS
     config = _config(arguments.ini)
     from bayesmap.pipeline.check import check
 
@@ -80,6 +94,31 @@ def _metrics(arguments: argparse.Namespace) -> int:
     return SUCCESS
 
 
+@contextmanager
+def _resumable(arguments: argparse.Namespace) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        again = shlex.join(word for word in arguments.words if word != "--overwrite")
+        print(f"\nWhat has finished is kept. To continue: bayesmap {again}", file=sys.stderr)
+        raise
+
+
+def _sweep(arguments: argparse.Namespace) -> int:
+    from bayesmap.config.sweep import read_sweep
+    from bayesmap.pipeline.cluster import Cluster
+
+    design, cluster = read_sweep(arguments.file), Cluster(arguments.scheduler, arguments.workers)
+    from bayesmap.pipeline.batch import CONVERGED, FAILED
+    from bayesmap.pipeline.sweep import TABLE, describe_sweep, sweep
+
+    with _resumable(arguments):
+        rows = sweep(design, cluster, arguments.overwrite)
+    print(f"{describe_sweep(rows)}\nThe table is {Path(design.base.run_params.out_dir or '', TABLE)}")
+    statuses = {row["status"] for row in rows}
+    return FAILURE if FAILED in statuses else SUCCESS if statuses == {CONVERGED} else NOT_CONVERGED
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("bayesmap", description="Map the stochastic gravitational-wave background.")
     parser.add_argument("--version", action="version", version=f"bayesmap {__version__}")
@@ -101,24 +140,19 @@ def _parser() -> argparse.ArgumentParser:
     command(_post, "run_dir", "RUN_DIR", "remake the maps, metrics and figures of a run")
     metrics = command(_metrics, "path", "RUN_DIR_OR_MAP.fits", "the resolution metrics SP and TP")
     metrics.add_argument("--json", action="store_true", help="print JSON")
+    sweep = command(_sweep, "file", "FILE", "make many runs on Dask, and collect them in one table")
+    for own, replaced in ((sweep, "the runs whose settings have changed"),):
+        own.add_argument("--workers", type=int, metavar="N", help="local worker processes (default: one for each core)")
+        own.add_argument("--scheduler", metavar="ADDRESS", help="use the workers of this Dask scheduler")
+        own.add_argument("--overwrite", action="store_true", help=f"replace {replaced}")
     return parser
-
-
-def _tune_process() -> None:
-    """Settings for a process that is ours alone. Those of a user's environment take precedence."""
-    from platformdirs import user_cache_path
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's time limit saves a checkpoint too
-    sys.modules.setdefault("arviz", None)  # type: ignore[arg-type]  # corner would spend seconds importing it
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("bayesmap") / "jax"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "500000000")
 
 
 def execute(argv: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
-    arguments = _parser().parse_args(argv)
+    arguments = _parser().parse_args(argv, argparse.Namespace(words=argv))
     logger, handler = logging.getLogger("bayesmap"), logging.StreamHandler()
+    handler.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False
     try:
@@ -134,8 +168,9 @@ def execute(argv: Sequence[str]) -> int:
 
 def main(*command: str) -> int:
     """The program ``bayesmap``, or one `command` of it."""
-    _tune_process()
-    return execute([*command, *sys.argv[1:]])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's time limit saves a checkpoint too
+    with tuned():
+        return execute([*command, *sys.argv[1:]])
 
 
 def run_blip() -> int:
