@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +31,13 @@ class Maps(NamedTuple):
     mean: np.ndarray
     median: np.ndarray
     std: np.ndarray
+
+
+def _statistics(draws: np.ndarray) -> Maps:
+    """Of `draws` (draw, pixel). NumPy sorts several times faster than it takes a median."""
+    ordered, count = draws.T.copy(), len(draws)
+    ordered.sort()
+    return Maps(ordered.mean(axis=1), (ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2, ordered.std(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,15 +95,15 @@ class SkyPosterior:
         shapes, amplitudes = self._shapes[draws], self._amplitudes[draws]
         step = max(1, _VALUES_AT_ONCE // len(shapes))
         chunks = [slice(at, at + step) for at in range(0, size, step)]
-        blocks: Iterable[Any] = (
-            np.ascontiguousarray((amplitudes * sky.maps(shapes, fine, chunk)).T) for chunk in chunks
-        )
+        blocks: Iterable[np.ndarray] = (amplitudes * sky.maps(shapes, fine, chunk) for chunk in chunks)
         if nside < fine:
             owners = healpix.pixel_of(nside, healpix.pixel_directions(fine))
-            average = sparse.csc_array((1 / np.bincount(owners)[owners], (owners, np.arange(size))))
-            blocks = [sum(average[:, chunk] @ block for chunk, block in zip(chunks, blocks, strict=True))]
-        parts = [(block.mean(axis=1), np.median(block, axis=1), block.std(axis=1)) for block in blocks]
-        return Maps(*map(np.concatenate, zip(*parts, strict=True)))
+            shares, coarse = 1 / np.bincount(owners)[owners], np.zeros((healpix.n_pixels(nside), len(shapes)))
+            for chunk, block in zip(chunks, blocks, strict=True):
+                touched, owner = np.unique(owners[chunk], return_inverse=True)
+                coarse[touched] += sparse.csr_array((shares[chunk], (owner, np.arange(owner.size)))) @ block.T
+            blocks = (coarse[at : at + step].T for at in range(0, len(coarse), step))
+        return Maps(*map(np.concatenate, zip(*map(_statistics, blocks), strict=True)))
 
     @cached_property
     def multipoles(self) -> np.ndarray:
@@ -107,19 +114,19 @@ class SkyPosterior:
     @cached_property
     def resolution(self) -> Resolution:
         """SP and TP of every draw of a fitted sky."""
-        count = 1 + len(self._shapes) * healpix.n_pixels(self.nside) // (_VALUES_AT_ONCE // 4)
+        count = 1 + len(self._shapes) * healpix.n_pixels(self.nside) // _VALUES_AT_ONCE
         batches = np.array_split(self._shapes, min(count, len(self._shapes)))
         return resolution((self.background.sky.maps(batch, self.nside) for batch in batches), self.sources)
 
     @cached_property
     def peak(self) -> np.ndarray:
         """The unit vector (xyz,) to the maximum of a fitted sky's mean map, to a tenth of a pixel."""
-        pixel = healpix.pixel_directions(self.nside)[self.maps(self.nside).mean.argmax()]
+        mean = np.mean(self._amplitudes * self.multipoles, axis=0)
+        pixel = healpix.pixel_directions(self.nside)[healpix.synthesise(mean[None], self.nside).argmax()]
         theta, phi = angles(pixel)
         steps = np.linspace(-1, 1, 21)[:, None] / self.nside
         south, east = steps * unit_vector(theta + np.pi / 2, phi), steps * unit_vector(np.pi / 2, phi + np.pi / 2)
         patch = angles((pixel + south[:, None] + east).reshape(-1, 3))
-        mean = np.mean(self._amplitudes * self.multipoles, axis=0)
         return unit_vector(*patch)[(real_harmonics(int(self.background.sky.degree), *patch) @ mean).argmax()]
 
     @property

@@ -25,9 +25,16 @@ def _quadrature(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]
     return nodes, np.ones(len(nodes)) if polynomials is None else polynomials.sum(axis=1)
 
 
-def _few_times(grid: Grid) -> tuple[Grid, np.ndarray]:
-    times, weights = _quadrature(grid.detector.orbit.fold(grid.times), 24)
+def _few_times(grid: Grid, count: int = 24) -> tuple[Grid, np.ndarray]:
+    times, weights = _quadrature(grid.detector.orbit.fold(grid.times), count)
     return replace(grid, times=times, tolerance=1e-6), weights
+
+
+def few_nodes(tiling: Tiling, times: int = 24, freqs: int = 100) -> tuple[Grid, np.ndarray]:
+    """A grid of at most so many `times` and `freqs`, and weights (time, freq) that stand for a sum over all data."""
+    grid, in_time = _few_times(full_grid(tiling), times)
+    log_freqs, in_freq = _quadrature(np.log(tiling.freqs), freqs)
+    return replace(grid, freqs=np.exp(log_freqs)), tiling.weight * np.outer(in_time, in_freq)
 
 
 def signal_to_noise(model: Model, theta: np.ndarray, tiling: Tiling) -> float:
@@ -35,10 +42,8 @@ def signal_to_noise(model: Model, theta: np.ndarray, tiling: Tiling) -> float:
 
     N is the model's noise, or the detector's nominal noise if it has none. ρ is proportional to the amplitude.
     """
-    grid, in_time = _few_times(full_grid(tiling))
-    log_freqs, in_freq = _quadrature(np.log(tiling.freqs), 100)
-    grid = replace(grid, freqs=np.exp(log_freqs))
-    signal = np.zeros((3, 3, len(in_time), len(in_freq)))
+    grid, weights = few_nodes(tiling)
+    signal = np.zeros((3, 3, *weights.shape))
     noise = pack(grid.detector.noise_covariance(grid.freqs, grid.tdi)[None])
     for component, values in zip(model.components, model.values(theta).values(), strict=True):
         if isinstance(component, Background):
@@ -46,7 +51,7 @@ def signal_to_noise(model: Model, theta: np.ndarray, tiling: Tiling) -> float:
         else:
             noise = component.covariance(grid)(values)
     ratio = np.linalg.solve(unpack(noise), unpack(signal))
-    return float(np.sqrt(tiling.weight * in_time @ np.einsum("tfij,tfji->tf", ratio, ratio).real @ in_freq))
+    return float(np.sqrt(np.einsum("tf,tfij,tfji->", weights, ratio, ratio).real))
 
 
 @dataclass(frozen=True, eq=False)

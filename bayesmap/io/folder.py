@@ -22,7 +22,10 @@ _OUTPUTS = (
     *(RESULT, CHECKPOINT, LOG, "summary.json"),
     *("post_samples.txt", "logz.txt", "logzerr.txt", "corner.png", "spectra.png"),
 )
-_FOR_EACH_SKY = ("skymap_{}.fits", "skymap_{}.png", "metrics_{}.txt", "alm_{}.txt", "multipoles_{}.png")
+_FOR_EACH_SKY = (
+    *("skymap_{}.fits", "metrics_{}.txt", "alm_{}.txt", "narrowing_{}.txt"),
+    *("skymap_{}.png", "multipoles_{}.png", "narrowing_{}.png"),
+)
 
 
 @dataclass(frozen=True)

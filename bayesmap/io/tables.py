@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bayesmap.inference.narrowing import Narrowing
 from bayesmap.io.atomic import atomically
 from bayesmap.sphere.frames import angles
 from bayesmap.sphere.harmonics import lmax_of, to_complex
@@ -21,6 +22,11 @@ def write_metrics(path: Path, resolution: Resolution) -> None:
     """One row for each draw, in the order of the samples."""
     columns = [resolution.sp, resolution.tp, resolution.second_peak, *angles(resolution.peak)]
     write_table(path, np.column_stack(columns), ["sp", "tp", "second_peak", "peak_theta", "peak_phi"], "%.8g")
+
+
+def write_narrowing(path: Path, narrowing: Narrowing) -> None:
+    """One row for each degree l from 1."""
+    write_table(path, np.column_stack(narrowing), narrowing._fields, "%.6g")
 
 
 def write_multipoles(path: Path, multipoles: np.ndarray) -> None:

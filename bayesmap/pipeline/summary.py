@@ -112,6 +112,13 @@ def describe_metrics(sky: Summary) -> list[str]:
             line = f"{title} = {sky[key]['mean']:.4g}"
             line += f"  [{sky[key]['q025']:.4g}, {sky[key]['q975']:.4g}]" if sky[key]["std"] else ""
             lines.append(line + (f"  (heuristic {sky[key]['heuristic']:.3g})" if "heuristic" in sky[key] else ""))
+    if narrowing := sky.get("narrowing"):
+        measured, total = narrowing["measured"], sum(2 * l + 1 for l in narrowing["l"])
+        reach = f"up to l = {measured[-1]} (l = {', '.join(map(str, measured))})" if measured else "no multipole"
+        lines.append(
+            f"the data measure {reach} directly, {sum(narrowing['modes']):.1f} of the {total} a_lm in all; "
+            "the rest is positivity and the prior"
+        )
     return lines
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
+from bayesmap.inference.narrowing import Narrowing
 from bayesmap.inference.posterior import Posterior
 from bayesmap.models import Model
 from bayesmap.sphere.harmonics import angular_power, degrees_and_orders, lmax_of
@@ -90,4 +91,27 @@ def multipole_figure(multipoles: np.ndarray) -> Figure:
     panels["C"].set_yscale("log")
     for key in "AB":
         panels[key].axhline(0, color="0.6", linewidth=0.6, zorder=0)
+    return figure
+
+
+def narrowing_figure(narrowing: Narrowing) -> Figure:
+    """Each multipole's width over the prior's, in the posterior and from the data alone, and its measured modes."""
+    figure, l, measured = Figure(figsize=(8, 6), layout="constrained"), narrowing.l, narrowing.measured
+    widths, counts = figure.subplots(2, sharex=True, height_ratios=[2, 1])
+    widths.axhline(1, color="0.3", linewidth=0.8, label="the prior")
+    widths.plot(l, narrowing.direct, "o-", color="C1", markersize=4, label="the data alone (Fisher matrix)")
+    widths.plot(l, narrowing.posterior, "s-", color="C0", markersize=4, label="posterior: data, positivity and prior")
+    widths.set(yscale="log", ylabel=r"standard deviation of $a_{\ell m}$ over the prior's")
+    widths.set_ylim(min(0.1, widths.get_ylim()[0]), max(1.5, widths.get_ylim()[1]))
+    widths.set_title(
+        "The data measure " + (rf"up to $\ell$ = {measured[-1]}" if measured else "no multipole") + " directly"
+    )
+
+    counts.bar(l, narrowing.modes, color=np.where(np.isin(l, measured), "C1", "0.7"))
+    counts.axhline(1, color="0.3", linewidth=0.8, linestyle=":")
+    counts.set(xlabel=r"$\ell$", ylabel="modes measured\n" + r"directly, of $2\ell + 1$", xlim=(0.5, l[-1] + 0.5))
+    counts.set_ylim(0, 1.1 * max(2, narrowing.modes.max()))
+    for axis in (counts.xaxis, counts.yaxis):
+        axis.set_major_locator(MaxNLocator("auto", integer=True))
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure

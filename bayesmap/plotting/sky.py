@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bayesmap.inference.sky import SkyPosterior
+from bayesmap.inference.sky import Maps, SkyPosterior
 from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import FRAME_NAMES, angles, to_ecliptic, unit_vector
 from bayesmap.sphere.metrics import find_spots, widen
@@ -26,21 +27,21 @@ class _Canvas:
     def sample(self, pixels: np.ndarray) -> np.ndarray:
         return healpix.interpolate(pixels, self._directions)
 
-    def draw(self, axes: Any, pixels: np.ndarray, title: str, colormap: str, sources: np.ndarray) -> None:
+    def draw(self, axes: Any, pixels: np.ndarray, colormap: str, sources: np.ndarray, colorbar: bool) -> QuadMesh:
         exponent = int(np.floor(np.log10(pixels.max() or 1)))
-        image = axes.pcolormesh(
-            self.x, self.y, self.sample(pixels) / 10.0**exponent, cmap=colormap, vmin=0, shading="nearest"
-        )
+        values = self.sample(pixels) / 10.0**exponent
+        image = axes.pcolormesh(self.x, self.y, values, cmap=colormap, vmin=0, shading="nearest", rasterized=True)
         longitudes = np.arange(-120, 121, 60)
         axes.set_xticks(np.radians(longitudes), [f"{-degrees % 360}°" for degrees in longitudes], color="0.85", size=8)
         axes.set_yticks(np.radians([-60, -30, 0, 30, 60]))
         axes.tick_params(axis="y", labelsize=8)
         axes.grid(color="0.7", alpha=0.35, linewidth=0.5)
-        axes.set_title(title)
         theta, phi = angles(sources @ self.to_ecliptic)
         axes.plot((np.pi - phi) % (2 * np.pi) - np.pi, np.pi / 2 - theta, markeredgewidth=0.4, **_STAR)
-        bar = axes.figure.colorbar(image, ax=axes, location="bottom", shrink=0.6, aspect=30, pad=0.04)
-        bar.set_label(rf"$\Omega(1\,\mathrm{{mHz}})$ [$10^{{{exponent}}}$ / sr]")
+        if colorbar:
+            bar = axes.figure.colorbar(image, ax=axes, location="bottom", shrink=0.6, aspect=30, pad=0.04)
+            bar.set_label(rf"$\Omega(1\,\mathrm{{mHz}})$ [$10^{{{exponent}}}$ / sr]")
+        return image
 
     def outline(self, axes: Any, pixels: np.ndarray) -> None:
         """The half-maximum contour of the highest peak, and of the second if that is at least a fifth as high."""
@@ -52,15 +53,34 @@ class _Canvas:
                 axes.contour(self.x, self.y, near, levels=[pixels[peak] / 2], colors=_CONTOUR, linewidths=1)
 
 
+def draw_sky(
+    axes: Any,
+    sky: SkyPosterior,
+    statistic: str = "median",
+    frame: str = "E",
+    colormap: str = "magma",
+    colorbar: bool = True,
+) -> QuadMesh:
+    """Draw one map of `sky`, with its FWHM contours and the true sources, into `axes` with ``projection="mollweide"``.
+
+    The `statistic` is ``"mean"``, ``"median"`` or ``"std"``, which has no contours. Returns the image, whose unit is
+    the power of ten below the map's maximum.
+    """
+    canvas, pixels = _Canvas(frame), sky.maps(sky.nside)._asdict()[statistic]
+    image = canvas.draw(axes, pixels, colormap, sky.sources, colorbar)
+    if sky.is_fitted and statistic != "std":
+        canvas.outline(axes, pixels)
+    return image
+
+
 def sky_figure(sky: SkyPosterior, frame: str = "E", colormap: str = "magma") -> Figure:
     """The posterior mean, median and standard deviation, with FWHM contours and the true sources."""
-    figure, canvas, maps = Figure(figsize=(9, 9), layout="constrained"), _Canvas(frame), sky.maps(sky.nside)
+    figure = Figure(figsize=(9, 9), layout="constrained")
     panels = figure.subplot_mosaic("AA;BC", height_ratios=[1.8, 1], subplot_kw={"projection": "mollweide"})
     titles = (f"{sky.background.name}: posterior mean, {FRAME_NAMES[frame]} frame", "median", "standard deviation")
-    for axes, pixels, title in zip(panels.values(), maps, titles, strict=True):
-        canvas.draw(axes, pixels, title, colormap, sky.sources)
-        if sky.is_fitted and pixels is not maps.std:
-            canvas.outline(axes, pixels)
+    for axes, statistic, title in zip(panels.values(), Maps._fields, titles, strict=True):
+        draw_sky(axes, sky, statistic, frame, colormap)
+        axes.set_title(title)
     legend = [Line2D([], [], label="true position", **_STAR)] * bool(len(sky.sources))
     if sky.is_fitted:
         legend.append(Line2D([], [], color=_CONTOUR, label=f"FWHM (SP = {sky.resolution.sp.mean():.3g})"))

@@ -1,12 +1,42 @@
 """HEALPix maps, always in RING order. healpy is slow to import, so each function imports it when it is called."""
 
+import importlib
+import sys
 from functools import cache, lru_cache
 from math import isqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmap.sphere.frames import angles
-from bayesmap.sphere.harmonics import MONOPOLE, from_complex, lmax_of, real_harmonics
+from bayesmap.sphere.harmonics import (
+    MONOPOLE,
+    degrees_and_orders,
+    from_complex,
+    latitude_factors,
+    lmax_of,
+    longitude_factors,
+)
+
+
+def load() -> None:
+    """Import healpy now. Its plots, for which it would import Matplotlib too, are added when someone asks for one."""
+    if {"healpy", "matplotlib"} & sys.modules.keys():
+        importlib.import_module("healpy")
+        return
+    sys.modules["matplotlib"] = None  # type: ignore[assignment]  # healpy takes it as not installed
+    try:
+        import healpy
+    finally:
+        del sys.modules["matplotlib"]
+
+    def with_plots(name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        del healpy.__getattr__
+        return getattr(importlib.reload(healpy), name)
+
+    healpy.__getattr__ = with_plots
 
 
 def n_pixels(nside: int) -> int:
@@ -29,19 +59,43 @@ def pixel_directions(nside: int) -> np.ndarray:
     return np.transpose(healpy.pix2vec(nside, np.arange(n_pixels(nside))))
 
 
+class _Rings(NamedTuple):
+    """The harmonics at the pixel centres, as a factor of latitude times one of longitude."""
+
+    starts: np.ndarray  # (ring + 1,): the first pixel of each ring, and the number of pixels
+    latitude: list[tuple[np.ndarray, np.ndarray]]  # for each order: its modes (l,), and their factors (ring, l)
+    longitude: list[np.ndarray]  # for each ring: (order, pixel). Rings with the same longitudes share one
+
+
 @lru_cache(maxsize=4)
-def _basis(lmax: int, nside: int, pixels: range) -> np.ndarray:
+def _rings(lmax: int, nside: int) -> _Rings:
     import healpy
 
-    return real_harmonics(lmax, *healpy.pix2ang(nside, np.arange(pixels.start, pixels.stop)))
+    number = np.arange(1, 4 * nside)
+    sizes = 4 * np.minimum(np.minimum(number, number[::-1]), nside)
+    starts = np.append(0, np.cumsum(sizes))
+    theta, first_phi = healpy.pix2ang(nside, starts[:-1])
+
+    @cache
+    def around(size: int, shifted: bool) -> np.ndarray:
+        return np.ascontiguousarray(longitude_factors(lmax, 2 * np.pi * (np.arange(size) + shifted / 2) / size).T)
+
+    factors, orders = latitude_factors(lmax, theta), degrees_and_orders(lmax)[1]
+    modes = [np.flatnonzero(orders == m) for m in range(-lmax, lmax + 1)]
+    return _Rings(starts, [(own, factors[:, own]) for own in modes], list(map(around, sizes, first_phi > 0)))
 
 
 def synthesise(coefficients: np.ndarray, nside: int, pixels: slice = slice(None)) -> np.ndarray:
     """The fields with real `coefficients` (field, mode) at the centres of consecutive `pixels`, (field, pixel)."""
-    lmax, wanted = lmax_of(coefficients.shape[1]), range(n_pixels(nside))[pixels]
-    step = 2**23 // coefficients.shape[1]
-    parts = [coefficients @ _basis(lmax, nside, wanted[at : at + step]).T for at in range(0, len(wanted), step)]
-    return np.concatenate(parts, axis=1)
+    rings, (start, stop, _) = _rings(lmax_of(coefficients.shape[1]), nside), pixels.indices(n_pixels(nside))
+    first, last = np.searchsorted(rings.starts, start, "right") - 1, np.searchsorted(rings.starts, stop)
+    by_mode = np.ascontiguousarray(coefficients.T)
+    by_order = np.stack([factors[first:last] @ by_mode[modes] for modes, factors in rings.latitude], axis=1)
+    starts = rings.starts[first : last + 1] - rings.starts[first]
+    fields = np.empty((len(coefficients), starts[-1]))
+    for ring, (orders, longitude) in enumerate(zip(by_order, rings.longitude[first:last], strict=True)):
+        np.matmul(orders.T, longitude, out=fields[:, starts[ring] : starts[ring + 1]])
+    return fields[:, start - rings.starts[first] : stop - rings.starts[first]]
 
 
 def pixel_of(nside: int, directions: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ Wave Backgrounds with LISA", and in ``docs/method.md``.
 """
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -51,19 +52,38 @@ def _grow(maps: np.ndarray, peaks: np.ndarray, active: np.ndarray) -> np.ndarray
     return above & ~unvisited.reshape(maps.shape)
 
 
+@cache
+def _joined(nside: int) -> np.ndarray:
+    """Whether each pixel but the last is a neighbour of the next, (pixel - 1,), as it is along a ring."""
+    around = neighbours(nside)[:-1]
+    return (around == np.arange(1, len(around) + 1)[:, None]).any(axis=1)
+
+
+def _local_maxima(maps: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The maps and the pixels, each (maximum,), of the positive values that are `allowed` and below no neighbour."""
+    size, values = maps.shape[1], maps.ravel()
+    candidates, apart = allowed & (maps > 0), ~_joined(nside_of(size))
+    candidates[:, :-1] &= (maps[:, :-1] >= maps[:, 1:]) | apart  # few pixels pass these two, which need no look-up
+    candidates[:, 1:] &= (maps[:, 1:] >= maps[:, :-1]) | apart
+    found = np.flatnonzero(candidates)
+    pixels = found % size
+    for neighbour in neighbours(nside_of(size)).T[[3, 7, 1, 5, 0, 4, 2, 6]]:  # north and south rule out the most
+        highest = np.flatnonzero(values[found] >= values[found - pixels + neighbour[pixels]])
+        found, pixels = found[highest], pixels[highest]
+    return found // size, pixels
+
+
 def find_spots(maps: np.ndarray) -> Spots:
     """The spots of HEALPix `maps` (map, pixel). The second peak is the highest local maximum outside the first spot."""
-    rows = np.arange(len(maps))
     first_peak = maps.argmax(axis=1)
     first = _grow(maps, first_peak, np.ones(len(maps), bool))
 
-    by_pixel = np.ascontiguousarray(maps.T)
-    is_peak = by_pixel > 0
-    for neighbour in neighbours(nside_of(maps.shape[1])).T:
-        is_peak &= by_pixel >= by_pixel[neighbour]
-    heights = np.where(is_peak.T & ~first, maps, 0)
-    second_peak = heights.argmax(axis=1)
-    ratio = heights[rows, second_peak] / maps[rows, first_peak]
+    rows, pixels = _local_maxima(maps, ~first)
+    descending = np.argsort(-maps[rows, pixels], kind="stable")
+    rows, highest = np.unique(rows[descending], return_index=True)
+    second_peak, ratio = np.zeros_like(first_peak), np.zeros(len(maps))
+    second_peak[rows] = pixels[descending[highest]]
+    ratio[rows] = maps[rows, second_peak[rows]] / maps[rows, first_peak[rows]]
     second = _grow(maps, second_peak, ratio > 0)
     return Spots(np.stack([first_peak, second_peak]), np.stack([first, second]), ratio)
 
@@ -87,7 +107,7 @@ def _measure(maps: np.ndarray, directions: np.ndarray, sources: np.ndarray) -> R
     gap = np.zeros(len(maps))
     for row in np.flatnonzero(apart):
         gap[row] = np.arccos((directions[_edge(first[row])] @ directions[_edge(second[row])].T).max())
-    fractions = np.count_nonzero(spots.regions, axis=2) / maps.shape[1]
+    fractions = np.apply_along_axis(np.count_nonzero, 2, spots.regions) / maps.shape[1]
 
     holds = spots.regions[:, :, pixel_of(nside_of(maps.shape[1]), sources)]  # (spot, map, source)
     holds[1] &= apart[:, None]
