@@ -16,7 +16,7 @@ from bayesmap import __version__
 from bayesmap.errors import InputError
 from bayesmap.process import tuned
 
-SUCCESS, FAILURE, MISTAKE, NOT_CONVERGED, INTERRUPTED = 0, 1, 2, 3, 130
+SUCCESS, FAILURE, MISTAKE, NOT_CONVERGED, NOT_CALIBRATED, INTERRUPTED = 0, 1, 2, 3, 4, 130
 
 
 def _config(path: str) -> Any:
@@ -61,6 +61,11 @@ def _check(arguments: argparse.Namespace) -> int:
         print(check_sweep(design), end="")
         return SUCCESS
     config = _config(arguments.ini)
+    if config.priors and not (config.inj.model_fields_set or config.params.load_data):
+        from bayesmap.pipeline.calibrate import check_calibration
+
+        print(check_calibration(config))
+        return SUCCESS
     from bayesmap.pipeline.check import check
 
     print(check(config))
@@ -119,6 +124,22 @@ def _sweep(arguments: argparse.Namespace) -> int:
     return FAILURE if FAILED in statuses else SUCCESS if statuses == {CONVERGED} else NOT_CONVERGED
 
 
+def _calibrate(arguments: argparse.Namespace) -> int:
+    config = _config(arguments.ini)
+    from bayesmap.pipeline.calibrate import calibrate, describe_calibration
+    from bayesmap.pipeline.cluster import Cluster
+
+    cluster = Cluster(arguments.scheduler, arguments.workers)
+    with _resumable(arguments):
+        summary = calibrate(config, arguments.runs, cluster, arguments.overwrite, arguments.overconfidence)
+    print(f"{describe_calibration(summary)}\nThe files are in {config.run_params.out_dir}")
+    if summary["failed"]:
+        return FAILURE
+    if not summary["passed"]:
+        return NOT_CALIBRATED
+    return NOT_CONVERGED if summary["not_converged"] else SUCCESS
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("bayesmap", description="Map the stochastic gravitational-wave background.")
     parser.add_argument("--version", action="version", version=f"bayesmap {__version__}")
@@ -141,10 +162,15 @@ def _parser() -> argparse.ArgumentParser:
     metrics = command(_metrics, "path", "RUN_DIR_OR_MAP.fits", "the resolution metrics SP and TP")
     metrics.add_argument("--json", action="store_true", help="print JSON")
     sweep = command(_sweep, "file", "FILE", "make many runs on Dask, and collect them in one table")
-    for own, replaced in ((sweep, "the runs whose settings have changed"),):
+    calibrate = command(_calibrate, "ini", "FILE.ini", "fit injections drawn from the prior, and make a P-P plot")
+    calibrate.add_argument("--runs", type=int, required=True, metavar="N", help="the number of injections")
+    calibrate.add_argument(
+        "--overconfidence", type=float, default=1.0, metavar="FACTOR", help="multiply ln L, to see the check fail"
+    )
+    for own, fits in ((sweep, "runs"), (calibrate, "injections")):
         own.add_argument("--workers", type=int, metavar="N", help="local worker processes (default: one for each core)")
         own.add_argument("--scheduler", metavar="ADDRESS", help="use the workers of this Dask scheduler")
-        own.add_argument("--overwrite", action="store_true", help=f"replace {replaced}")
+        own.add_argument("--overwrite", action="store_true", help=f"replace the {fits} whose settings have changed")
     return parser
 
 

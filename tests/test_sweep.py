@@ -15,6 +15,7 @@ import pytest
 from bayesmap.config.ini import read_ini
 from bayesmap.config.sweep import read_sweep
 from bayesmap.io.folder import RunFolder
+from bayesmap.io.injections import read_injection
 from bayesmap.pipeline.cluster import Backlog, Cluster, Job
 from bayesmap.pipeline.sweep import sweep
 from tests.conftest import small_run
@@ -22,6 +23,10 @@ from tests.conftest import small_run
 ROOT = Path(__file__).parents[1]
 OMEGA = "truevals.powerlaw_isgwb.omega0"
 TINY = {"params__duration": "3e5", "params__fs": 0.025, "run_params__nlive": 50, "run_params__figures": 0}
+PRIORS = {"noise.log_Np": (-41.3, -40.8), "noise.log_Na": (-48.7, -48.1), "powerlaw_isgwb.alpha": (0, 1.5)}
+PRIORS["powerlaw_isgwb.log_omega0"] = (-10.5, -9.4)
+TINY |= {f"priors__{name}": bounds for name, bounds in PRIORS.items()}
+CALIBRATED_SAMPLER = {"run_params__sampler": "dynesty"}
 
 
 @pytest.fixture
@@ -81,7 +86,10 @@ def test_seeds_differ_between_runs_and_survive_new_rows(design):
 
 def test_a_table_may_come_from_a_spreadsheet(design, cli):
     plain = cli("check", design(table="name,omega0,fmax\na,1e-10,\nb,2e-10,0.005\n"))
-    assert cli("check", design(table='\ufeffName;omega0;fmax;\r\n"a"; 1E-10;;\r\n;;;\r\nb;2e-10;0.005;\r\n')) == plain
+    assert (
+        cli("check", design(table='\ufeffName;omega0;fmax;Notes\r\n"a"; 1E-10;;x\r\n;;;\r\nb;2e-10;0.005;\r\n'))
+        == plain
+    )
     assert rows_of(plain[1])["a"] == {"name": "a", "status": "pending", "omega0": "1e-10", "fmax": "0.01"}
 
 
@@ -104,6 +112,7 @@ def test_a_table_may_come_from_a_spreadsheet(design, cli):
         ("", "name;fmax\na;5,5e-3\n", "decimal point"),
         ("", "name,fmax\na,0,005\n", "line 2 has 3 cells"),
         ("", "name,fmax\n../a,5e-3\n", "cannot name a folder"),
+        ("", "fmax,fmin\n5e-3,\n#REF!,\n", "line 3 of changes.csv"),
         ("", "name,fmax\n", "no rows"),
     ],
 )
@@ -129,6 +138,7 @@ def test_an_unreachable_scheduler_is_a_mistake(design, cli, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         status, _, err = cli("sweep", design("fmax = 5e-3"), "--scheduler", f"127.0.0.1:{deaf.getsockname()[1]}")
     assert status == 2 and "no Dask scheduler answers" in err
+    assert "missing port" in cli("sweep", "sweep.ini", "--scheduler", "127.0.0.1")[2]
 
 
 def test_the_papers_sweep_has_its_tables():
@@ -200,6 +210,31 @@ def test_a_sweep_survives_a_failed_run_and_a_killed_worker_and_restarts(design, 
     summary["diagnostics"]["converged"] = False
     Path("out/good/summary.json").write_text(json.dumps(summary))
     assert cli("sweep", name, *remote)[0] == 3
+
+
+def test_a_small_calibration_extends_and_keeps_its_injections(ini, cli, client):
+    """It is here, and not among the other tests of calibrations, to share the workers and their compilations."""
+    command = ("calibrate", ini(**TINY | CALIBRATED_SAMPLER), "--scheduler", client.scheduler.address, "--runs")
+    assert cli(*command, 1)[0] == 0
+    status, out, err = cli(*command, 2)
+    assert status == 0 and "PASSED" in out and "1 to run, 1 already finished" in err and "[inj] is not used" in err
+    stored = [read_injection(path) for path in sorted(Path("out/injections").iterdir())]
+    truths, draws = np.array([each.values[0] for each in stored]), np.array([each.values[1:] for each in stored])
+    low, high = np.array([PRIORS[name] for name in stored[0].names]).T
+    assert len(np.unique(truths)) == 8 and np.all((low < truths) & (truths < high))
+    assert (
+        np.all(np.abs(draws.mean(axis=1) - truths) < 4 * draws.std(axis=1)) and draws[..., 0].std(axis=1).max() < 0.02
+    )
+    rows = list(csv.DictReader(Path("out/ranks.csv").read_text().splitlines()))
+    assert [[int(row[name]) for name in stored[0].names] for row in rows] == (draws < truths[:, None]).sum(1).tolist()
+    assert json.loads(Path("out/calibration.json").read_text())["injections"] == 2 and Path("out/pp.png").exists()
+
+    status, _, err = cli(*command, 1, "--overconfidence", 4)
+    assert status == 2 and "overconfidence was 1.0 and is now 4.0" in err
+    assert "multiplied by 4" in cli(*command, 1, "--overconfidence", 4, "--overwrite")[1]
+    (narrow,) = map(read_injection, Path("out/injections").iterdir())
+    assert np.array_equal(narrow.values[0], truths[0])
+    assert 0.35 < np.median(narrow.values[1:].std(axis=0) / draws[0].std(axis=0)) < 0.7
 
 
 def test_the_local_cluster_stays_on_loopback_and_stops_on_ctrl_c(design):

@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 
 from bayesmap.config.changes import Key, Typed, changed, resolve_key, value_in
-from bayesmap.config.ini import RunConfig, config_from, parse_ini, read_ini
+from bayesmap.config.ini import RunConfig, Settings, config_from, parse_ini, read_ini
 from bayesmap.config.values import parse_call, parse_value
 from bayesmap.errors import InputError, unknown
 from bayesmap.io.rows import read_rows
@@ -21,6 +21,7 @@ MOST_RUNS = 10_000
 
 _OWN = ("sweep", "grid")
 _NAME = re.compile(r"(?!(sweep|batch)\.)\w([\w.+=-]{0,98}[\w+=-])?", re.ASCII | re.IGNORECASE)
+_LABELS = ("name", "notes", "remarks", "comment", "comments")  # the columns that are no settings
 _SEED = Key("run_params", "seed")
 
 
@@ -66,7 +67,7 @@ class Sweep:
                 typed = changed(typed, key, text)
         for key, path in _files(config_from(typed, source)).items():
             typed = changed(typed, key, str(Path(path).expanduser().absolute()))
-        config = config_from(typed, source, _ini_text(typed))
+        config = config_from(typed, source, ini_text(typed))
         config.require("run_params", "seed", "or leave the cell empty")
         return config
 
@@ -92,7 +93,8 @@ def _files(config: RunConfig) -> dict[Key, str]:
     return {key: path for key, path in files.items() if isinstance(path, str)}
 
 
-def _ini_text(typed: Typed) -> str:
+def ini_text(typed: Settings) -> str:
+    """The text of an ini file with these values."""
     lines = []
     for section, values in typed.items():
         lines += [f"[{section}]", *(f"{key} = {text}".replace("\n", "\n    ") for key, text in values.items()), ""]
@@ -168,14 +170,14 @@ def _heading(typed: str, base: Typed, headings: dict[Key, str]) -> Key:
 def _table(path: Path, base: Typed, headings: dict[Key, str]) -> list[Member]:
     rows, members = read_rows(path), []
     with _at(f"{path}: the header"):
-        keys = {typed: _heading(typed, base, headings) for typed in rows[min(rows)] if typed.lower() != "name"}
+        keys = {typed: _heading(typed, base, headings) for typed in rows[min(rows)] if typed.lower() not in _LABELS}
     for number, row in rows.items():
         changes = {key: row[typed] for typed, key in keys.items() if row[typed]}
-        name = next((cell for typed, cell in row.items() if typed not in keys), "") or _name_of(changes)
+        name = next((cell for typed, cell in row.items() if typed.lower() == "name"), "") or _name_of(changes)
         if not _NAME.fullmatch(name):
             raise InputError(
-                f"{path}: line {number}: name = {name[:70]} cannot name a folder. Use up to 100 letters, digits and "
-                "_ . + = -, starting with a letter or a digit, and not with 'sweep.' or 'batch.'"
+                f"{path}: line {number}: name = {name[:70]!r} cannot name a folder. Use up to 100 ASCII letters, "
+                "digits and _ . + = -, starting with a letter or a digit, and not with 'sweep.' or 'batch.'"
             )
         members.append(Member(name, changes, f", line {number} of {path.name}"))
     return members
@@ -207,7 +209,7 @@ def read_sweep(path: str | Path) -> Sweep:
         with _at(f"{source}: [sweep] base"):
             if is_sweep(files["base"]):
                 raise InputError(f"{files['base']} is itself a sweep. Name the ini file of one run")
-            parse_ini(_ini_text(below := _sections(files["base"])), files["base"])
+            parse_ini(ini_text(below := _sections(files["base"])), files["base"])
         typed = {name: below.get(name, {}) | typed.get(name, {}) for name in below | typed}
     base, axes, headings = config_from(typed, source), {}, dict[Key, str]()
     if not (grid or "table" in files):

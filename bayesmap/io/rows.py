@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ from typing import Any
 from bayesmap.errors import InputError
 from bayesmap.io.atomic import write_text
 
+_REMARK = re.compile(r'[ "]*(#+(\s|$)|sep=)')  # not a spreadsheet's #REF!, which must not hide its row
+
 
 def read_rows(path: Path) -> dict[int, dict[str, str]]:
-    """The cells of each row by their headings, under its line number. Empty rows and ``#`` lines are left out.
+    """The cells of each row by their headings, under its line number. Empty rows and ``# remarks`` are left out.
 
     Cells are separated by commas, semicolons or tabs, as the header's are.
     """
@@ -21,7 +24,7 @@ def read_rows(path: Path) -> dict[int, dict[str, str]]:
         raise InputError(f"{path}: {error.strerror}. Give the path of a CSV file") from None
     if any("\0" in line for line in lines):
         raise InputError(f"{path}: this is not UTF-8 text. Save it as CSV in UTF-8")
-    lines = ["\n" if line.lstrip(' "').startswith(("#", "sep=")) else line + "\n" for line in lines]
+    lines = ["\n" if _REMARK.match(line) else line + "\n" for line in lines]
     separator = max(",;\t", key=next((line for line in lines if line.strip()), "").count)
     reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), {}
     try:

@@ -88,10 +88,12 @@ class Cluster:
 
 def _connect(address: str) -> Any:
     from distributed import Client
+    from distributed.comm import get_address_host_port
 
     try:
-        if not address.strip():  # Dask would start a cluster of its own
-            raise ValueError("the address is empty")
+        _, port = get_address_host_port(address)  # a client with a malformed address takes long to close
+        if not 0 < port < 2**16:
+            raise ValueError("there is no such port")
         return Client(address, timeout=_CONNECTION_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
