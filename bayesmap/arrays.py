@@ -80,4 +80,10 @@ def stored(array: Array) -> Array:
     return array if isinstance(array, np.ndarray) else jax.lax.optimization_barrier(array)
 
 
-__all__ = ["Array", "jax", "jit", "jnp", "pytree", "static", "stored"]
+def in_batches(function: Callable[[np.ndarray], tuple[Array, ...]], rows: np.ndarray, size: int) -> tuple[Any, ...]:
+    """The outputs of `function` for all `rows`, taken in batches of one `size` so that they share a compilation."""
+    outputs = [function(batch) for batch in np.resize(rows, (-(-len(rows) // size), size, *rows.shape[1:]))]
+    return tuple(np.concatenate(parts)[: len(rows)] for parts in zip(*outputs, strict=True))
+
+
+__all__ = ["Array", "in_batches", "jax", "jit", "jnp", "pytree", "static", "stored"]

@@ -1,9 +1,15 @@
 """A posterior with two unequal, narrow and curved modes, whose evidence is known exactly."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from bayesmap.arrays import jax, jnp
+from bayesmap.inference.convergence import wanted_errors
+from bayesmap.inference.journal import Journal
+from bayesmap.inference.nuts import Sampler
 from bayesmap.inference.target import Target
 
 SHARE = 0.75  # of the first mode
@@ -32,4 +38,12 @@ def known_problem(ndim):
     covariance = np.linalg.inv(precision_root @ precision_root.T)
     log_volume = 0.5 * np.linalg.slogdet(2 * np.pi * covariance)[1]
     log_evidence = log_volume + stats.multivariate_normal(cov=covariance + np.eye(ndim)).logpdf(centres[0])
-    return Target(jax.tree_util.Partial(_log_likelihood, centres, precision_root), mirrors), log_evidence
+    return Target(jax.tree_util.Partial(_log_likelihood, centres, precision_root), mirrors, mirrors[:1]), log_evidence
+
+
+def run_nuts(target, seed, draws=200):
+    """The first `Mixture` with that many draws in each chain."""
+    with ThreadPoolExecutor(2) as pool, threadpool_limits(1):
+        sampler = Sampler(4, seed, pool, Journal())
+        warm = sampler.warm_up(target, sampler.search(target, sampler.scout(target)))
+        return next(m for m in sampler.sample(target, warm, *wanted_errors(400)) if len(m) >= draws)

@@ -10,7 +10,8 @@ from scipy import stats
 
 from bayesmap.config.components import build_model
 from bayesmap.config.ini import parse_ini
-from bayesmap.inference.calibration import DRAWS, quantities, rank, uniformity
+from bayesmap.inference.calibration import DRAWS, rank, uniformity
+from bayesmap.inference.convergence import quantities
 from bayesmap.io.injections import Injection
 from bayesmap.pipeline.cluster import Cluster, Outcome
 from bayesmap.sphere.harmonics import real_harmonics

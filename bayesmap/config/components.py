@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -173,6 +174,13 @@ def _prior(text: str) -> Prior:
     return DISTRIBUTIONS[name](*map(float, numbers))
 
 
+@lru_cache(maxsize=32)
+def _shared_model(detectors: tuple[Detector, ...], parts: tuple, fixed: tuple, priors: tuple) -> Model:
+    """One object for equal settings. Compiled code belongs to that object, so runs of one shape share it."""
+    components = [Background(*own) if isinstance(own, tuple) else own for own in parts]
+    return Model(detectors, components, dict(fixed), dict(priors))
+
+
 def build_model(config: RunConfig) -> Model:
     """What is fitted."""
     params, text = config.params, config.require("params", "model", "it names what is fitted")
@@ -199,4 +207,5 @@ def build_model(config: RunConfig) -> Model:
             if model.parameters[name].name.startswith("log_"):
                 _refuse_linear(name, *prior.bounds)
     with config.blame("priors"):
-        return Model(detectors, components, fixed, priors)
+        parts = tuple((c.name, *c.parts) if isinstance(c, Background) else c for c in components)
+        return _shared_model(tuple(detectors), parts, tuple(fixed.items()), tuple(priors.items()))

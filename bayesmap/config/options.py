@@ -17,6 +17,9 @@ MOST_BINS = 20_000_000
 MOST_DRAWS = 1_000_000
 """Of each chain."""
 
+MOST_VALUES = 100_000_000
+"""Draws of all chains times parameters."""
+
 SAMPLERS = {"dynesty": "dynesty", "nuts": "nuts", "numpyro": "nuts"}
 
 
@@ -144,7 +147,7 @@ class RunParams(Section):
     ess: Count | None = option(
         None, "nuts: the effective sample size to reach, 400. R-hat must fall below 1 + 4 / `ess`.", ge=100, le=100_000
     )
-    chains: Count | None = option(None, "nuts: chains in each mode. One for each core, from 4 to 16.", ge=2, le=256)
+    chains: Count | None = option(None, "nuts: chains in each mode. One for each thread, from 4 to 16.", ge=2, le=256)
     warmup: Count | None = option(
         None,
         "nuts: the least warm-up draws of each chain, after the modes are found.",

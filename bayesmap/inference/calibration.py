@@ -8,37 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmap.models.model import Model
-from bayesmap.sphere.harmonics import degrees_and_orders
-
 DRAWS = 99
 """Of each posterior, so that there are 100 possible ranks."""
-
-HIGHEST_DEGREE = 4
-"""Of the a_lm that are ranked."""
 
 SIGNIFICANCE = 0.01
 """Ranks count as uniform if their combined p-value is above this."""
 
 _SIMULATIONS = 9999
-
-
-def quantities(model: Model, theta: np.ndarray) -> dict[str, np.ndarray]:
-    """What is ranked, each (point,), at `theta` (point, parameter).
-
-    That is every parameter but the skies', and the real a_lm of each fitted sky's power. Unlike the b_lm, these are the
-    same for the same sky.
-    """
-    of_skies, values = model.sky_names, model.values(theta)
-    ranked = {name: theta[:, column] for column, name in enumerate(model.names) if name not in of_skies}
-    for background in model.backgrounds:
-        name, sky = background.name, background.sky
-        if any(f"{name}.{parameter.name}" in model.names for parameter in sky.parameters):
-            lmax = int(min(HIGHEST_DEGREE, sky.degree))
-            multipoles = np.asarray(sky.multipoles(background.split(values[name])[1], lmax))
-            modes = zip(*degrees_and_orders(lmax), multipoles.T, strict=True)
-            ranked |= {f"{name}.a_{l}_{m}": column for l, m, column in modes if l}
-    return ranked
 
 
 def rank(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -21,6 +21,9 @@ from bayesmap.models.components import Grid
 Reference = Callable[[Grid], np.ndarray]
 """A packed covariance near that of the data, on any grid."""
 
+FINEST_LEVEL = 10
+"""Of `rough_likelihood`."""
+
 _MOST_NODES = 300  # along one axis; beyond this the axis is left uncompressed
 
 
@@ -112,13 +115,18 @@ def _model_at(exact: Likelihood, theta: np.ndarray) -> Reference:
     return lambda grid: exact.model.covariance(grid)(theta)
 
 
-def rough_likelihood(exact: Likelihood, theta: np.ndarray | None = None) -> Likelihood:
-    """A compression that is good enough to find the posterior: around a first fit `theta`, or else the data."""
+def rough_likelihood(exact: Likelihood, theta: np.ndarray | None = None, level: int = 0) -> Likelihood:
+    """A compression around a first fit `theta`, or else the data, whose nodes depend only on the grid and the `level`.
+
+    Level 0 is good enough to find the posterior, and level 1 to sample it unless the signal is loud.
+    """
     full = exact.grid
     turns = np.ptp(full.detector.orbit.fold(full.times)) / full.detector.orbit.period
     bends = np.log(full.freqs[-1] / full.freqs[0]) + full.detector.arm_phase(full.freqs[-1])
     reference = _smooth_power(exact) if theta is None else _model_at(exact, theta)
-    return Compressor(exact, reference)(Nodes(int(4 + 16 * turns), int(3 + 2 * bends), 3))
+    return Compressor(exact, reference)(
+        Nodes(int((4 + 16 * turns) * 1.4**level), int((3 + 2 * bends) * 1.15**level), 3 + level // 2 * 2)
+    )
 
 
 def compression_error(compressed: Likelihood, draws: np.ndarray, exact_values: np.ndarray) -> float:

@@ -8,9 +8,10 @@ from itertools import count
 
 import numpy as np
 
-from bayesmap.arrays import Array, jax, jit
+from bayesmap.arrays import Array, in_batches, jax, jit
 from bayesmap.errors import InputError
 from bayesmap.inference.compression import compress, compression_error, rough_likelihood
+from bayesmap.inference.fitting_nuts import NutsSettings, fit_nuts
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.nested import NestedRun, NestedSettings, run_nested
@@ -32,7 +33,9 @@ def _of_normal(model: Model, function: Callable[[Array], Array], z: Array) -> Ar
 def target_of(likelihood: Likelihood) -> Target:
     """The posterior as samplers see it."""
     model = likelihood.model
-    return Target(jax.tree_util.Partial(_of_normal, model, likelihood.on_device), model.mirrors())
+    return Target(
+        jax.tree_util.Partial(_of_normal, model, likelihood.on_device), model.mirrors(), np.ones((1, model.ndim))
+    )
 
 
 @jit
@@ -40,10 +43,13 @@ def _from_normal(model: Model, z: Array) -> Array:
     return jax.vmap(model.from_normal)(z)
 
 
-def _parameters(model: Model, z: np.ndarray, batch: int = 512) -> np.ndarray:
-    """θ for each row of `z`, in batches of one size so that they share a compilation."""
-    padded = np.resize(z, (-(-len(z) // batch), batch, model.ndim))
-    return np.concatenate([_from_normal(model, rows) for rows in padded])[: len(z)]
+def _parameters(model: Model, z: np.ndarray) -> np.ndarray:
+    return in_batches(lambda rows: (_from_normal(model, rows),), z, 512)[0]
+
+
+def _refuse_if_fixed(model: Model) -> None:
+    if not model.ndim:
+        raise InputError("the model has no free parameter, so there is nothing to fit")
 
 
 def least_live_points(model: Model) -> int:
@@ -56,8 +62,7 @@ def fast_likelihood(
 ) -> Likelihood:
     """A compressed likelihood that agrees with `exact` across the posterior, which a short pilot run locates."""
     model = exact.model
-    if not model.ndim:
-        raise InputError("the model has no free parameter, so there is nothing to fit")
+    _refuse_if_fixed(model)
     quick = replace(settings or NestedSettings(), nlive=48 + 2 * model.ndim, rounds=2)
     best = None
     for attempt in range(_ATTEMPTS):  # a loud source can mislead the first pilot by many standard deviations
@@ -79,14 +84,21 @@ def _reweighted(run: NestedRun, likelihood: Likelihood) -> NestedRun:
 
 
 def fit(
-    exact: Likelihood, seed: int, settings: NestedSettings | None = None, journal: Journal | None = None
+    exact: Likelihood, seed: int, settings: NestedSettings | NutsSettings | None = None, journal: Journal | None = None
 ) -> Posterior:
-    """The posterior of the model of the `exact` likelihood, by nested sampling.
+    """The posterior of the model of the `exact` likelihood, by the sampler that the `settings` are for."""
+    _refuse_if_fixed(exact.model)
+    if isinstance(settings, NutsSettings):
+        return fit_nuts(exact, seed, settings, journal)
+    return _fit_nested(exact, seed, settings or NestedSettings(), journal)
 
-    If the compression turns out too coarse where the posterior lies, it is refined there. The samples are then
-    reweighted, or drawn again if they were far off.
+
+def _fit_nested(exact: Likelihood, seed: int, settings: NestedSettings, journal: Journal | None) -> Posterior:
+    """If the compression turns out too coarse where the posterior lies, it is refined there.
+
+    The samples are then reweighted, or drawn again if they were far off.
     """
-    model, settings = exact.model, settings or NestedSettings()
+    model = exact.model
     if settings.nlive < least_live_points(model):
         raise InputError(f"{model.ndim} parameters need nlive of at least {least_live_points(model)}")
 

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesmap.inference.convergence import Chains, shortfalls
 from bayesmap.models.model import Model
 
 LIKELIHOOD_TOLERANCE = 0.1
 """The compressed ln L must stay this close to the exact one across the posterior."""
 
 LEAST_ESS = 100
-"""A posterior with a smaller effective sample size has not converged."""
+"""Nested sampling with a smaller effective sample size has not converged."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Posterior:
     ess: float  # effective sample size
     calls: int  # of the likelihood
     likelihood_error: float  # the range of compressed minus exact ln L over posterior draws
+    chains: Chains | None = None  # if Markov chains drew the samples
+    compression_seconds: float = 0.0  # of the fit, where they were timed apart from the sampler's
 
     def __getitem__(self, name: str) -> np.ndarray:
         """The samples (draw,) of the parameter ``component.parameter``."""
@@ -36,9 +39,21 @@ class Posterior:
         return self.samples[self.log_likelihood.argmax()]
 
     @property
+    def rhat(self) -> float | None:
+        """The worst R-hat of the noise, the spectra and the low a_lm, if there are chains."""
+        return self.chains.rhat if self.chains else None
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """What the sampler left undone, in words."""
+        if self.chains:
+            return shortfalls(self.chains, self.ess, self.log_evidence_error[-1])
+        return [f"there are only {self.ess:.0f} effective samples"] * (self.ess < LEAST_ESS)
+
+    @property
     def converged(self) -> bool:
-        """Whether there are enough samples, of a likelihood that was accurate enough."""
-        return self.ess >= LEAST_ESS and self.likelihood_error <= LIKELIHOOD_TOLERANCE
+        """Whether the sampler finished, on a likelihood that was accurate enough."""
+        return not self.shortfalls and self.likelihood_error <= LIKELIHOOD_TOLERANCE
 
 
 def piled_on_edges(posterior: Posterior, model: Model) -> dict[str, float]:

@@ -121,7 +121,11 @@ class SkyPosterior:
     @cached_property
     def peak(self) -> np.ndarray:
         """The unit vector (xyz,) to the maximum of a fitted sky's mean map, to a tenth of a pixel."""
-        mean = np.mean(self._amplitudes * self.multipoles, axis=0)
+        return self.peak_of(slice(None))
+
+    def peak_of(self, draws: np.ndarray | slice) -> np.ndarray:
+        """The `peak` of some of the draws."""
+        mean = np.mean(self._amplitudes[draws] * self.multipoles[draws], axis=0)
         pixel = healpix.pixel_directions(self.nside)[healpix.synthesise(mean[None], self.nside).argmax()]
         theta, phi = angles(pixel)
         steps = np.linspace(-1, 1, 21)[:, None] / self.nside

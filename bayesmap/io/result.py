@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesmap import __version__
 from bayesmap.errors import InputError
+from bayesmap.inference.convergence import Chains
 from bayesmap.inference.posterior import Posterior
 from bayesmap.inference.spectra import SpectralFit
 from bayesmap.io.atomic import atomically
@@ -20,6 +21,10 @@ FORMAT = 1
 _DIMENSIONS = {
     "log_evidence": ("iteration",),
     "log_evidence_error": ("iteration",),
+    "order": ("chain", "draw"),
+    "mode": ("draw",),
+    "weights": ("modes",),
+    "weight_errors": ("modes",),
     "freqs": ("band",),
     "data": ("channel", "band"),
     "scatter": ("channel", "band"),
@@ -72,17 +77,22 @@ def _read_group(group: h5netcdf.Group) -> dict[str, Any]:
 def write_result(path: Path, result: Result) -> None:
     """Write a NetCDF-4 file, which is HDF5, with the samples where ArviZ looks for them."""
     posterior = result.posterior
-    versions = {"bayesmap": __version__} | {name: version(name) for name in ("dynesty", "jax", "numpy", "scipy")}
+    versions = {"bayesmap": __version__} | {
+        name: version(name) for name in ("blackjax", "dynesty", "jax", "numpy", "scipy")
+    }
     records = {"names": posterior.names, "truth": vars(result.truth), "versions": versions}
     records |= {"settings": result.settings, "snr": result.snr, "seconds": result.seconds}
     sampler = {f.name: getattr(posterior, f.name) for f in fields(posterior)}
     with atomically(path) as temporary, h5netcdf.File(temporary, "w") as file:
         file.attrs.update({key: json.dumps(value) for key, value in records.items()})
         file.attrs.update(format=FORMAT, seed=result.settings["run_params"]["seed"])
-        names, samples, log_likelihood = (sampler.pop(key) for key in ("names", "samples", "log_likelihood"))
-        _write_group(file, "posterior", dict(zip(names, samples.T[:, None], strict=True)), ("chain", "draw"))
-        _write_group(file, "sample_stats", {"ln_likelihood": log_likelihood[None]}, ("chain", "draw"))
+        names, samples, log_likelihood, chains = map(sampler.pop, ("names", "samples", "log_likelihood", "chains"))
+        order = chains.order if chains else np.arange(len(samples))[None]
+        _write_group(file, "posterior", dict(zip(names, samples.T[:, order], strict=True)), ("chain", "draw"))
+        _write_group(file, "sample_stats", {"ln_likelihood": log_likelihood[order]}, ("chain", "draw"))
         _write_group(file, "sampler", sampler)
+        if chains:
+            _write_group(file, "chains", vars(chains))
         _write_group(file, "spectra", vars(result.spectra))
 
 
@@ -96,8 +106,11 @@ def read_result(path: str | Path) -> Result:
                 json.loads(file.attrs[key]) for key in ("names", "truth", "settings", "snr", "seconds")
             )
             groups = {name: _read_group(group) for name, group in file.groups.items()}
-        samples = np.column_stack([groups["posterior"][name][0] for name in names])
-        posterior = Posterior(tuple(names), samples, groups["sample_stats"]["ln_likelihood"][0], **groups["sampler"])
+        chains = Chains(**groups["chains"]) if "chains" in groups else None
+        back = np.argsort(chains.order, axis=None) if chains else slice(None)
+        samples = np.column_stack([groups["posterior"][name].ravel()[back] for name in names])
+        log_likelihood = groups["sample_stats"]["ln_likelihood"].ravel()[back]
+        posterior = Posterior(tuple(names), samples, log_likelihood, **groups["sampler"], chains=chains)
         return Result(settings, posterior, SpectralFit(**groups["spectra"]), Truth(**truth), snr, seconds)
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is damaged, or is not a result of bayesmap ({error})") from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmap.arrays import Array, jax, static
+from bayesmap.arrays import Array, jax, static, stored
 from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.hermitian import pack
 from bayesmap.instrument.response import EXACT, SkyResponse, band_limit, sky_response
@@ -115,10 +115,14 @@ class _Static:
 def _background_covariance(fixed: _Static, freqs: Array, response: Array | SkyResponse, values: Array) -> Array:
     spectrum, sky = fixed.background.spectrum, fixed.background.sky
     spectral, spatial = fixed.background.split(values)
-    if isinstance(response, SkyResponse):
-        response = response(sky.multipoles(spatial, fixed.lmax))
-    elif sky.parameters:
-        response = values.__array_namespace__().tensordot(sky.multipoles(spatial, fixed.lmax), response, axes=1)
+    if sky.parameters:
+        multipoles = stored(
+            sky.multipoles(spatial, fixed.lmax)
+        )  # so that XLA sees a vector, and takes a faster product
+        if isinstance(response, SkyResponse):
+            response = response(multipoles)
+        else:
+            response = (multipoles @ response.reshape(len(response), -1)).reshape(response.shape[1:])
     return spectrum.strain_psd(freqs, spectral) * response
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 
@@ -88,8 +88,28 @@ class Model:
 
     def from_normal(self, z: Array) -> Array:
         """θ, (parameter,), which follows the prior if `z` (parameter,) is standard normal."""
-        order = np.argsort(np.concatenate([columns for columns, _ in self._blocks]))
-        return jnp.concatenate([prior.from_normal(z[columns]) for columns, prior in self._blocks])[order]
+        return self._joined([prior.from_normal(z[columns]) for columns, prior in self._blocks])
+
+    def _joined(self, values: Sequence[Array]) -> Array:
+        return jnp.concatenate(values)[np.argsort(np.concatenate([columns for columns, _ in self._blocks]))]
+
+    def _seamless_blocks(self) -> list[tuple[np.ndarray, Prior]]:
+        spare = count(self.ndim)
+        return [(np.append(own, next(spare)) if prior.has_seam else own, prior) for own, prior in self._blocks]
+
+    def seamless(self, z: Array) -> tuple[Array, Array]:
+        """θ and ln of a weight, as in `Prior.seamless`. `z` has the parameters' columns, then one for each seam."""
+        values, weights = zip(*(prior.seamless(z[own]) for own, prior in self._seamless_blocks()), strict=True)
+        return self._joined(values), sum(weights)
+
+    def symmetries(self) -> np.ndarray:
+        """The sign changes (symmetry, column) of z that leave `seamless` the same, starting with the identity."""
+        blocks = [own for own, prior in self._seamless_blocks() if prior.has_seam]
+        symmetries = np.ones((2 ** len(blocks), self.ndim + len(blocks)))
+        for row, signs in zip(symmetries, product((1, -1), repeat=len(blocks)), strict=True):
+            for own, sign in zip(blocks, signs, strict=True):
+                row[own] = sign
+        return symmetries
 
     def prior_transform(self, u: Array) -> np.ndarray:
         """θ, (..., parameter), which follows the prior if `u` (..., parameter) is uniform in the unit cube."""

@@ -115,8 +115,10 @@ class SkyName(NamedTuple):
 SPECTRA: dict[str, Callable[[float], Spectrum]] = {"powerlaw": PowerLaw}
 """Each is built from the reference frequency [Hz]."""
 
+_ISOTROPIC = Isotropic()  # one object, so that equal models are recognised
+
 SKIES = {
-    "isgwb": SkyName(lambda values: Isotropic(), template=True),
+    "isgwb": SkyName(lambda values: _ISOTROPIC, template=True),
     "sph": SkyName(squared_sky),
     "hotpixel": SkyName(lambda values: _points(values, ""), template=True),
     "pointsource": SkyName(lambda values: _points(values, "")),

@@ -26,6 +26,19 @@ class Prior(ABC):
         """The natural logarithm of the joint density, -inf outside the support."""
 
     @property
+    def has_seam(self) -> bool:
+        """Whether `from_normal` tears apart values that the data cannot tell apart. `seamless` then mends that."""
+        return False
+
+    def seamless(self, z: Array) -> tuple[Array, Array]:
+        """The parameters from one more number than `from_normal` takes, if it `has_seam`; and ln of a weight.
+
+        They follow the prior if `z` is standard normal with that weight, whose mean is 1. Where there is one more
+        number, z and -z give the same.
+        """
+        return self.from_normal(z), 0.0
+
+    @property
     def bounds(self) -> tuple[float, float]:
         """The ends of the support of a prior on one parameter."""
         return getattr(self, "low", -np.inf), getattr(self, "high", np.inf)
@@ -155,8 +168,24 @@ class UniformDirection(Prior):
         position = jnp.clip((jnp.sqrt(z @ z + 1e-300) - start) / step, 0, table.size - 1.001)
         index, lookup = position.astype(int), jnp.asarray(table)
         stretch = jnp.exp(lookup[index] + (position - index) * (lookup[index + 1] - lookup[index]))
-        u, v = z[self.n_real :].reshape(2, self.n_complex)
-        return jnp.concatenate([stretch * z[: self.n_real], stretch * jnp.sqrt((u**2 + v**2) / 2), jnp.arctan2(v, u)])
+        return self._polar(stretch * z)
+
+    def _polar(self, b: Array) -> Array:
+        u, v = b[self.n_real :].reshape(2, self.n_complex)
+        return jnp.concatenate([b[: self.n_real], jnp.sqrt((u**2 + v**2) / 2), jnp.arctan2(v, u)])
+
+    @property
+    def has_seam(self) -> bool:
+        """The seam is where the field's monopole vanishes, and the ratios to it pass through infinity."""
+        return self.n_held == 1
+
+    def seamless(self, z: Array) -> tuple[Array, Array]:
+        """`z` is the field itself, monopole last. The weight keeps its idle length, and so its optimum, far from 0."""
+        if not self.has_seam:
+            return super().seamless(z)
+        power = 1.5 * z.size
+        log_mean = power * np.log(2) + special.gammaln(z.size / 2 + power) - special.gammaln(z.size / 2)
+        return self._polar(z[:-1] * (self.held_power**0.5 / z[-1])), power * jnp.log(z @ z) - log_mean
 
     def log_density(self, values: Array) -> Array:
         real, (moduli, phases) = values[: self.n_real], values[self.n_real :].reshape(2, self.n_complex)

@@ -17,7 +17,8 @@ from bayesmap.config.options import Inj
 from bayesmap.config.sweep import MOST_RUNS, derived_seed, ini_text
 from bayesmap.errors import InputError
 from bayesmap.inference import fit
-from bayesmap.inference.calibration import DRAWS, SIGNIFICANCE, quantities, rank, uniformity
+from bayesmap.inference.calibration import DRAWS, SIGNIFICANCE, rank, uniformity
+from bayesmap.inference.convergence import quantities
 from bayesmap.io.atomic import atomically, write_text
 from bayesmap.io.injections import Injection, read_injection, write_injection
 from bayesmap.io.rows import write_rows

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmap.config.components import build_detectors, build_injection, build_model
 from bayesmap.config.ini import RunConfig, Settings, differences
-from bayesmap.config.options import MOST_BINS, MOST_SAMPLES
+from bayesmap.config.options import MOST_BINS, MOST_SAMPLES, MOST_VALUES
 from bayesmap.config.truths import true_sources, true_values
 from bayesmap.data import Tiling, TimeSeries, plan_tiling, segment
 from bayesmap.errors import InputError
@@ -215,9 +215,19 @@ def resolve_problem(config: RunConfig, earlier_seed: int | None = None) -> Probl
     with config.blame("params", "model"):
         if not ndim:
             raise InputError("every parameter is fixed, so there is nothing to fit. Free one")
+    run = config.run_params
     with config.blame("run_params", "nlive"):
-        if config.run_params.nlive < (least := least_live_points(model)):
-            raise InputError(f"{ndim} parameters need at least {least} live points. Raise nlive or lower lmax")
+        if run.sampler == "dynesty" and run.nlive < (least := least_live_points(model)):
+            raise InputError(
+                f"{ndim} parameters need at least {least} live points. Raise nlive, lower lmax or set sampler = nuts"
+            )
+    with config.blame("run_params", "Nsamples"):
+        if run.draws and run.max_samples and run.draws > run.max_samples:
+            raise InputError(f"this is more than max_samples = {run.max_samples}. Lower it, or remove max_samples")
+        if (values := ndim * (run.chains or 4) * ((run.draws or 0) + (run.additional_samples or 0))) > MOST_VALUES:
+            raise InputError(
+                f"the samples would hold {values:.2g} numbers, and the limit is {MOST_VALUES:.0e}. Ask for fewer"
+            )
 
     data = resolve_data(config, earlier_seed)
     config, injection = data.config, data.injection

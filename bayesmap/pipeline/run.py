@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesmap.config.ini import RunConfig
-from bayesmap.inference import NestedSettings, fit, signal_to_noise
+from bayesmap.inference import NestedSettings, NutsSettings, fit, signal_to_noise
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.spectra import spectral_fit
 from bayesmap.io.folder import CHECKPOINT, RESULT, RunFolder
@@ -34,13 +34,15 @@ def _journal(config: RunConfig, folder: RunFolder) -> Iterator[Journal]:
     run = config.run_params
     entries = folder.read_checkpoint()
     if entries:
-        log.info("resuming from %d stored points", sum(map(len, entries)))
+        log.info("resuming from %d stored steps", len(entries))
     journal = Journal(entries, folder.write_checkpoint if run.checkpoint else None, run.checkpoint_interval)
     try:
         yield journal
     except KeyboardInterrupt:
         journal.save()
         raise
+    if run.sampler == "nuts":  # finished chains can be extended
+        journal.save()
 
 
 def _truth(problem: Problem, freqs: np.ndarray) -> Truth:
@@ -52,20 +54,46 @@ def _truth(problem: Problem, freqs: np.ndarray) -> Truth:
     return Truth(problem.truths, {name: sources.tolist() for name, sources in problem.sources.items()}, omega)
 
 
-def sampler_settings(config: RunConfig) -> NestedSettings:
+def sampler_settings(config: RunConfig) -> NestedSettings | NutsSettings:
     """The sampler that the ini asks for."""
     run = config.run_params
-    return NestedSettings(run.nlive, run.rounds, run.threads, run.show_progress)
+    if run.sampler == "dynesty":
+        return NestedSettings(run.nlive, run.rounds, run.threads, run.show_progress)
+    given = {
+        "ess": run.ess,
+        "chains": run.chains,
+        "warmup": run.warmup,
+        "draws": run.draws,
+        "max_draws": run.max_samples,
+    }
+    return NutsSettings(**{k: v for k, v in given.items() if v}, threads=run.threads, progress=run.show_progress)
 
 
-def _infer(problem: Problem, folder: RunFolder, began: float) -> Result:
+def _continued(config: RunConfig, stored: Result) -> NutsSettings | None:
+    """The settings with which finished chains go on, if more draws are asked for or they gave up too early."""
+    settings, chains = sampler_settings(config), stored.posterior.chains
+    if not (isinstance(settings, NutsSettings) and chains):
+        return None
+    length = chains.order.shape[1]
+    if more := config.run_params.additional_samples:
+        return replace(settings, draws=length + more, max_draws=max(settings.most_draws, length + more))
+    return (
+        replace(settings, draws=max(length, settings.draws))
+        if stored.posterior.shortfalls and length < settings.most_draws
+        else None
+    )
+
+
+def _infer(problem: Problem, settings: NestedSettings | NutsSettings, folder: RunFolder, began: float) -> Result:
     config, model = problem.data.config, problem.model
     seconds = {"setup": time.perf_counter() - began}
     log.info("fitting %d parameters to %d segments", model.ndim, len(problem.tiling.times))
     with _timed(seconds, "data"):
         exact = problem.likelihood()
     with _timed(seconds, "sampling"), _journal(config, folder) as journal:
-        posterior = fit(exact, config.require("run_params", "seed"), sampler_settings(config), journal)
+        posterior = fit(exact, config.require("run_params", "seed"), settings, journal)
+    if apart := posterior.compression_seconds:
+        seconds |= {"compression": apart, "sampling": seconds["sampling"] - apart}
     with _timed(seconds, "spectra"):
         spectra = spectral_fit(exact, posterior)
         recovered = signal_to_noise(model, posterior.best, problem.tiling)
@@ -85,11 +113,13 @@ def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began:
     with claimed_for_fit(problem.data, resume, overwrite):
         from bayesmap.pipeline.post import write_products  # Matplotlib is slow to import, and a mistake needs none
 
-        if path.exists():
-            log.info("the sampling has already finished")
-            result = replace(read_result(path), settings=config.settings())  # with any new nside or colours
+        result = read_result(path) if path.exists() else None
+        if settings := _continued(config, result) if result else sampler_settings(config):
+            result = _infer(problem, settings, folder, began)
         else:
-            result = _infer(problem, folder, began)
-        write_result(path, result)
-        (folder.path / CHECKPOINT).unlink(missing_ok=True)
+            log.info("the sampling has already finished")
+        assert result
+        write_result(path, result := replace(result, settings=config.settings()))  # with any new nside or colours
+        if not result.posterior.chains:
+            (folder.path / CHECKPOINT).unlink(missing_ok=True)
         return write_products(folder, result, config)

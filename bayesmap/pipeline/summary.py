@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from bayesmap.inference import SkyPosterior
-from bayesmap.inference.posterior import LEAST_ESS, LIKELIHOOD_TOLERANCE, piled_on_edges
+from bayesmap.inference.convergence import Chains
+from bayesmap.inference.posterior import LIKELIHOOD_TOLERANCE, piled_on_edges
 from bayesmap.inference.spectra import POOR_FIT
 from bayesmap.io.result import Result
 from bayesmap.models import Model
@@ -52,10 +53,21 @@ def sky_summary(sky: SkyPosterior) -> Summary:
     return summary
 
 
+def _modes(chains: Chains, skies: list[SkyPosterior]) -> list[Summary]:
+    """The modes that were drawn from, the heaviest first, each with its weight and the peaks of its skies."""
+    modes = []
+    for k in sorted(set(chains.mode), key=lambda k: -chains.weights[k]):
+        own = chains.order[:, chains.mode == k].ravel()
+        peaks = {sky.background.name: position(sky.peak_of(own)) for sky in skies if sky.is_fitted}
+        modes.append({"weight": float(chains.weights[k]), "error": float(chains.weight_errors[k]), "peaks": peaks})
+    return modes
+
+
 def _warnings(result: Result, model: Model, piled: dict[str, float]) -> list[str]:
     posterior, spectra, warnings = result.posterior, result.spectra, []
-    if posterior.ess < LEAST_ESS:
-        warnings.append(f"NOT CONVERGED: there are only {posterior.ess:.0f} effective samples. Raise nlive.")
+    if posterior.shortfalls:
+        remedy = "Raise max_samples and run with --resume" if posterior.chains else "Raise nlive"
+        warnings.append(f"NOT CONVERGED: {'; '.join(posterior.shortfalls)}. {remedy}.")
     if posterior.likelihood_error > LIKELIHOOD_TOLERANCE:
         warnings.append(
             f"NOT CONVERGED: the compressed ln L is off by up to {posterior.likelihood_error:.2g}. "
@@ -85,11 +97,13 @@ def summarise(result: Result, model: Model, skies: list[SkyPosterior]) -> Summar
         },
         "log_evidence": {"value": float(posterior.log_evidence[-1]), "error": float(posterior.log_evidence_error[-1])},
         "skies": {sky.background.name: entry for sky in skies if (entry := sky_summary(sky))},
+        **({"modes": _modes(posterior.chains, skies)} if posterior.chains else {}),
         "snr": result.snr,
         "diagnostics": {
             "converged": bool(posterior.converged),
             "ess": posterior.ess,
-            "rhat": None,
+            "rhat": posterior.rhat,
+            **({"diverged": posterior.chains.diverged} if posterior.chains else {}),
             "likelihood_error": posterior.likelihood_error,
             "likelihood_calls": posterior.calls,
             "fit_p_value": result.spectra.p_value,
@@ -134,10 +148,14 @@ def describe(summary: Summary) -> str:
         lines += ["", f"{name}:", *(f"  {line}" for line in describe_metrics(sky))]
     evidence, diagnostics = summary["log_evidence"], summary["diagnostics"]
     lines += ["", f"ln Z = {evidence['value']:.2f} +- {evidence['error']:.2f}"]
+    if len(modes := summary.get("modes", [])) > 1:
+        lines += ["weights of the modes: " + ", ".join(f"{m['weight']:.3f} +- {m['error']:.3f}" for m in modes)]
     if total := summary["snr"]["total"]:
         recovered = summary["snr"]["recovered"]
         lines += [
             f"signal-to-noise ratio: {recovered:.4g} recovered" + f", {total:.4g} injected" * (total != recovered)
         ]
-    lines += [f"Converged, with {diagnostics['ess']:.0f} effective samples."] if diagnostics["converged"] else []
+    if diagnostics["converged"]:
+        rhat = f" and R-hat {diagnostics['rhat']:.3f}" if diagnostics["rhat"] else ""
+        lines += [f"Converged, with {diagnostics['ess']:.0f} effective samples{rhat}."]
     return "\n".join(line.rstrip() for line in lines + diagnostics["warnings"])

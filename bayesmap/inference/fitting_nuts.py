@@ -1,0 +1,176 @@
+"""From a likelihood to a posterior with `nuts.Sampler`: compress it, sample until convergence, and verify.
+
+The nodes come from a short ladder, not from a search, so that runs of one shape share their compiled code.
+"""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from bayesmap.arrays import Array, in_batches, jax, jit
+from bayesmap.inference.compression import FINEST_LEVEL, compression_error, rough_likelihood
+from bayesmap.inference.convergence import Chains, quantities, rhat_and_ess, wanted_errors
+from bayesmap.inference.journal import Journal
+from bayesmap.inference.likelihood import Likelihood
+from bayesmap.inference.mixture import Mixture
+from bayesmap.inference.modes import heavy, spread
+from bayesmap.inference.nuts import Sampler
+from bayesmap.inference.posterior import LIKELIHOOD_TOLERANCE, Posterior
+from bayesmap.inference.target import Target
+from bayesmap.models.model import Model
+
+log = logging.getLogger(__name__)
+
+_CHECKED_DRAWS = 24
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class NutsSettings:
+    """How thoroughly to sample. Other `draws` and `max_draws` only stop the same chains at another place."""
+
+    ess: int = 400  # the effective sample size to reach
+    chains: int | None = None  # by default one for each thread, from 4 to 16
+    warmup: int = 0  # the least draws of each chain's warm-up
+    draws: int = 0  # the least draws of each chain
+    max_draws: int | None = None  # give up there; by default at 25 times `ess`
+    threads: int | None = None  # by default, one for each core
+    progress: bool = False
+
+    @property
+    def most_draws(self) -> int:
+        """Of each chain."""
+        return self.max_draws or max(25 * self.ess, self.draws)
+
+
+def _of_seamless(model: Model, function: Callable[[Array], Array], z: Array) -> Array:
+    theta, log_weight = model.seamless(z)
+    return function(theta) + log_weight
+
+
+def seamless_target(likelihood: Likelihood) -> Target:
+    """The posterior in the coordinates of `Model.seamless`, which gradients can follow everywhere."""
+    model, symmetries = likelihood.model, likelihood.model.symmetries()
+    mirrors = np.pad(model.mirrors(), [(0, 0), (0, symmetries.shape[1] - model.ndim)], constant_values=1)
+    return Target(jax.tree_util.Partial(_of_seamless, model, likelihood.on_device), mirrors, symmetries)
+
+
+@jit
+def _from_seamless(model: Model, z: Array) -> Array:
+    return jax.vmap(model.seamless)(z)
+
+
+class _Compression:
+    """The compressed `likelihood` that stands for the `exact` one, and the `seconds` spent on making and checking it."""
+
+    def __init__(self, exact: Likelihood) -> None:
+        self.exact, self.seconds, self._level = exact, 0.0, 1
+        self.centre_on(None)
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - began
+
+    def parameters(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return in_batches(lambda rows: _from_seamless(self.exact.model, rows), z, 256)
+
+    def centre_on(self, theta: np.ndarray | None) -> None:
+        with self._timed():
+            self.likelihood = rough_likelihood(self.exact, theta, self._level)
+            self.target = seamless_target(self.likelihood)
+
+    def check(self, draws: np.ndarray, tolerance: float = np.inf) -> float:
+        """The error over some of the `draws` (draw, parameter). If that exceeds `tolerance`, refine for next time."""
+        with self._timed():
+            exact_values = self.exact(draws := spread(draws, _CHECKED_DRAWS))
+        errors = [compression_error(self.likelihood, draws, exact_values)]
+        while errors[-1] > tolerance and self._level < FINEST_LEVEL:
+            self._level += len(errors) > 1  # a better centre may be enough
+            self.centre_on(draws[exact_values.argmax()])
+            errors.append(compression_error(self.likelihood, draws, exact_values))
+        log.debug("errors %s", errors)
+        return errors[0]
+
+
+def _posterior(compression: _Compression, mixture: Mixture, wanted_ess: int) -> Posterior:
+    """The draws in a random order, with their diagnostics. Their ln L and its error are left to `_completed`."""
+    model, evidences, shape = compression.exact.model, mixture.evidences, mixture.z.shape[:2]
+    samples, _ = compression.parameters(np.concatenate(mixture.z))
+    rhat, ess = rhat_and_ess(np.column_stack([*quantities(model, samples).values()]).reshape(*shape, -1))
+    shuffle = np.random.default_rng(len(samples)).permutation(len(samples))
+    weights, diverged = (evidences.weights, evidences.weight_errors), float(mixture.diverged.mean())
+    chains = Chains(np.argsort(shuffle).reshape(shape), mixture.mode, *weights, rhat, diverged, wanted_ess)
+    evidence, error = (np.array([value]) for value in evidences.total)
+    return Posterior(model.names, samples[shuffle], np.empty(0), evidence, error, ess, 0, 0.0, chains)
+
+
+def _until_converged(
+    compression: _Compression, mixtures: Iterator[Mixture], settings: NutsSettings
+) -> Generator[Posterior, None, None]:
+    """The posterior where it first converges, and then where it also has the least draws; or where it gives up."""
+    most, least, previous = settings.most_draws, 0, 0
+    interval = 0.2 if sys.stderr.isatty() else 10
+    with tqdm(desc="sampling", unit=" draws", disable=not settings.progress, mininterval=interval) as bar:
+        mixture = next(mixtures)
+        for least in sorted({0, min(settings.draws, most)}):
+            while True:
+                length = min(most, least if previous < least <= len(mixture) else len(mixture))
+                if length >= least:
+                    posterior = _posterior(compression, mixture.first(length), settings.ess)
+                    bar.set_postfix_str(f"{posterior.ess:.0f} effective, R-hat {posterior.rhat:.3f}", refresh=False)
+                    log.debug("%d %s", length, posterior.shortfalls)
+                    if posterior.converged or length == most:
+                        break
+                previous, mixture = len(mixture), next(mixtures)
+                bar.update(len(mixture) - bar.n)
+            yield posterior
+
+
+def fit_nuts(exact: Likelihood, seed: int, settings: NutsSettings, journal: Journal | None = None) -> Posterior:
+    """The posterior of the model of the `exact` likelihood."""
+    threads, journal = settings.threads or os.cpu_count() or 1, journal or Journal()
+    chains = journal.step(lambda: np.full((1, 1), settings.chains or np.clip(threads, 4, 16)))  # resumable anywhere
+    with ThreadPoolExecutor(threads) as pool, threadpool_limits(1):  # BLAS threads would spin on the chains' cores
+        sampler = Sampler(int(chains.item()), [seed, 2], pool, journal)
+        compression = _Compression(exact)
+        seeds = sampler.scout(compression.target)
+        compression.centre_on(compression.parameters(seeds.maxima)[0][0])
+        seeds = sampler.search(compression.target, seeds)
+        for attempt in range(1, _ATTEMPTS + 1):
+            warm = sampler.warm_up(compression.target, seeds, settings.warmup)
+            draws = np.concatenate([mode.draws for mode in compress(warm, heavy(warm))])
+            error = compression.check(compression.parameters(draws)[0], LIKELIHOOD_TOLERANCE * 0.7**attempt)
+            if error > 2 and attempt < _ATTEMPTS:  # the modes themselves may have moved
+                seeds = sampler.search(compression.target, seeds)
+                continue
+            likelihood = compression.likelihood
+            log.info("likelihood: %d x %d nodes in place of %d x %d", *likelihood.weights.shape, *exact.weights.shape)
+            mixtures = sampler.sample(compression.target, warm, *wanted_errors(settings.ess))
+            first = next(posteriors := _until_converged(compression, mixtures, settings))
+            error = compression.check(first.samples, LIKELIHOOD_TOLERANCE)
+            log.info("checked: compressed ln L is within %.3f of the exact one", error)
+            if error <= LIKELIHOOD_TOLERANCE or not first.converged:
+                break
+        posterior = next(posteriors, first)
+        posteriors.close()
+    log.info("sampling: %d gradients, %d draws from %d modes", sampler.calls, len(posterior.samples), len(warm))
+    values = in_batches(lambda rows: (likelihood(rows),), posterior.samples, 256)[0]
+    return replace(
+        posterior,
+        log_likelihood=values,
+        calls=int(sampler.calls),
+        likelihood_error=error,
+        compression_seconds=compression.seconds,
+    )
