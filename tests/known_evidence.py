@@ -9,8 +9,10 @@ from threadpoolctl import threadpool_limits
 from bayesmap.arrays import jax, jnp
 from bayesmap.inference.convergence import wanted_errors
 from bayesmap.inference.journal import Journal
-from bayesmap.inference.nuts import Sampler
+from bayesmap.inference.nuts import sample
 from bayesmap.inference.target import Target
+from bayesmap.inference.warmup import scout, search, warm_up
+from bayesmap.inference.workshop import Workshop
 
 SHARE = 0.75  # of the first mode
 
@@ -44,6 +46,6 @@ def known_problem(ndim):
 def run_nuts(target, seed, draws=200):
     """The first `Mixture` with that many draws in each chain."""
     with ThreadPoolExecutor(2) as pool, threadpool_limits(1):
-        sampler = Sampler(4, seed, pool, Journal())
-        warm = sampler.warm_up(target, sampler.search(target, sampler.scout(target)))
-        return next(m for m in sampler.sample(target, warm, *wanted_errors(400)) if len(m) >= draws)
+        shop = Workshop(4, seed, pool, Journal())
+        modes = warm_up(shop, target, search(shop, target, scout(shop, target)))
+        return next(m for m in sample(shop, target, modes, *wanted_errors(400)) if len(m) >= draws)

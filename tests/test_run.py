@@ -58,6 +58,21 @@ def test_summary_recovers_the_injection(sky_run):
     assert_allclose(summary["snr"]["recovered"], summary["snr"]["total"], rtol=0.05, atol=0)
 
 
+def test_nuts_agrees_with_dynesty(sky_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("sky.ini").write_text((sky_run / "sky.ini").read_text() + "sampler = nuts\nfigures = 0\n")
+    assert execute(["run", "sky.ini"]) == 0
+    ours, theirs = summary_of(), summary_of(sky_run)
+    for name in list(ours["parameters"])[:4]:
+        first, second = ours["parameters"][name], theirs["parameters"][name]
+        assert abs(first["mean"] - second["mean"]) < 0.3 * first["std"] and 0.8 < first["std"] / second["std"] < 1.25
+    first, second = ours["log_evidence"], theirs["log_evidence"]
+    assert abs(first["value"] - second["value"]) < 3 * np.hypot(first["error"], second["error"])
+    first, second = (healpy.read_map(Path(folder) / "skymap_powerlaw_sph.fits") for folder in ("out", sky_run))
+    assert np.abs(first - second).max() < 0.02 * first.max()
+    assert ours["diagnostics"]["rhat"] < 1.01 and ours["modes"][0]["weight"] > 0.99
+
+
 def test_files_agree_with_each_other(sky_run):
     import arviz
 
@@ -72,7 +87,7 @@ def test_files_agree_with_each_other(sky_run):
     assert len(metrics) == len(samples)
     assert_allclose(metrics[:, 1].mean(), summary["skies"]["powerlaw_sph"]["tp"]["mean"], rtol=1e-6, atol=0)
     assert {path.name for path in RunFolder(sky_run).outputs()} == set(contents(sky_run)) - {".lock"}
-    assert sum(name.endswith(".png") for name in contents(sky_run)) == 4
+    assert sum(name.endswith(".png") for name in contents(sky_run)) == 5
 
 
 def test_fits_maps_follow_from_the_samples_by_healpy(sky_run):

@@ -26,7 +26,6 @@ TINY = {"params__duration": "3e5", "params__fs": 0.025, "run_params__nlive": 50,
 PRIORS = {"noise.log_Np": (-41.3, -40.8), "noise.log_Na": (-48.7, -48.1), "powerlaw_isgwb.alpha": (0, 1.5)}
 PRIORS["powerlaw_isgwb.log_omega0"] = (-10.5, -9.4)
 TINY |= {f"priors__{name}": bounds for name, bounds in PRIORS.items()}
-CALIBRATED_SAMPLER = {"run_params__sampler": "dynesty"}
 
 
 @pytest.fixture
@@ -212,29 +211,27 @@ def test_a_sweep_survives_a_failed_run_and_a_killed_worker_and_restarts(design, 
     assert cli("sweep", name, *remote)[0] == 3
 
 
-def test_a_small_calibration_extends_and_keeps_its_injections(ini, cli, client):
-    """It is here, and not among the other tests of calibrations, to share the workers and their compilations."""
-    command = ("calibrate", ini(**TINY | CALIBRATED_SAMPLER), "--scheduler", client.scheduler.address, "--runs")
-    assert cli(*command, 1)[0] == 0
-    status, out, err = cli(*command, 2)
-    assert status == 0 and "PASSED" in out and "1 to run, 1 already finished" in err and "[inj] is not used" in err
+def test_a_small_calibration_passes_and_an_overconfident_one_fails(ini, cli, client):
+    """It is here, and not among the other tests of calibrations, to share the workers."""
+    name = ini(**TINY, run_params__sampler="nuts", run_params__ess=100)
+    command = ("calibrate", name, "--scheduler", client.scheduler.address, "--runs")
+    assert cli(*command, 2)[0] == 0
+    status, out, err = cli(*command, 24)
+    assert status == 0 and "PASSED" in out and "22 to run, 2 already finished" in err and "[inj] is not used" in err
     stored = [read_injection(path) for path in sorted(Path("out/injections").iterdir())]
     truths, draws = np.array([each.values[0] for each in stored]), np.array([each.values[1:] for each in stored])
     low, high = np.array([PRIORS[name] for name in stored[0].names]).T
-    assert len(np.unique(truths)) == 8 and np.all((low < truths) & (truths < high))
-    assert (
-        np.all(np.abs(draws.mean(axis=1) - truths) < 4 * draws.std(axis=1)) and draws[..., 0].std(axis=1).max() < 0.02
-    )
+    assert len(np.unique(truths)) == 96 and np.all((low < truths) & (truths < high))
+    assert draws[..., 0].std(axis=1).max() < 0.02
     rows = list(csv.DictReader(Path("out/ranks.csv").read_text().splitlines()))
     assert [[int(row[name]) for name in stored[0].names] for row in rows] == (draws < truths[:, None]).sum(1).tolist()
-    assert json.loads(Path("out/calibration.json").read_text())["injections"] == 2 and Path("out/pp.png").exists()
+    assert json.loads(Path("out/calibration.json").read_text())["injections"] == 24 and Path("out/pp.png").exists()
 
-    status, _, err = cli(*command, 1, "--overconfidence", 4)
+    status, _, err = cli(*command, 24, "--overconfidence", 4)  # which halves the intervals
     assert status == 2 and "overconfidence was 1.0 and is now 4.0" in err
-    assert "multiplied by 4" in cli(*command, 1, "--overconfidence", 4, "--overwrite")[1]
-    (narrow,) = map(read_injection, Path("out/injections").iterdir())
-    assert np.array_equal(narrow.values[0], truths[0])
-    assert 0.35 < np.median(narrow.values[1:].std(axis=0) / draws[0].std(axis=0)) < 0.7
+    status, out, _ = cli(*command, 24, "--overconfidence", 4, "--overwrite")
+    assert status == 4 and "FAILED: the ranks" in out and "multiplied by 4" in out
+    assert np.array_equal(read_injection(min(Path("out/injections").iterdir())).values[0], truths[0])
 
 
 def test_the_local_cluster_stays_on_loopback_and_stops_on_ctrl_c(design):

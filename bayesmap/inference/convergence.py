@@ -55,7 +55,7 @@ class Chains:
 
 
 def wanted_errors(ess: int) -> tuple[float, float]:
-    """The errors of a mode's weight and of ln Z that go with an effective sample size. The first is that of `ess` coins."""
+    """The errors of a mode's weight and of ln Z that go with an effective sample size `ess`."""
     return 0.5 / np.sqrt(ess), 5 / np.sqrt(ess)
 
 

@@ -1,4 +1,4 @@
-"""From a likelihood to a posterior with `nuts.Sampler`: compress it, sample until convergence, and verify.
+"""From a likelihood to a posterior by NUTS: compress it, sample until convergence, and verify.
 
 The nodes come from a short ladder, not from a search, so that runs of one shape share their compiled code.
 """
@@ -7,11 +7,11 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -24,9 +24,11 @@ from bayesmap.inference.journal import Journal
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.mixture import Mixture
 from bayesmap.inference.modes import heavy, spread
-from bayesmap.inference.nuts import Sampler
+from bayesmap.inference.nuts import sample
 from bayesmap.inference.posterior import LIKELIHOOD_TOLERANCE, Posterior
 from bayesmap.inference.target import Target
+from bayesmap.inference.warmup import scout, search, warm_up
+from bayesmap.inference.workshop import Workshop
 from bayesmap.models.model import Model
 
 log = logging.getLogger(__name__)
@@ -70,8 +72,12 @@ def _from_seamless(model: Model, z: Array) -> Array:
     return jax.vmap(model.seamless)(z)
 
 
+def _parameters(model: Model, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return in_batches(lambda rows: _from_seamless(model, rows), z, 256)
+
+
 class _Compression:
-    """The compressed `likelihood` that stands for the `exact` one, and the `seconds` spent on making and checking it."""
+    """The compressed `likelihood` that stands for the `exact` one, and the `seconds` spent making and checking it."""
 
     def __init__(self, exact: Likelihood) -> None:
         self.exact, self.seconds, self._level = exact, 0.0, 1
@@ -83,31 +89,27 @@ class _Compression:
         yield
         self.seconds += time.perf_counter() - began
 
-    def parameters(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return in_batches(lambda rows: _from_seamless(self.exact.model, rows), z, 256)
-
     def centre_on(self, theta: np.ndarray | None) -> None:
         with self._timed():
             self.likelihood = rough_likelihood(self.exact, theta, self._level)
             self.target = seamless_target(self.likelihood)
 
-    def check(self, draws: np.ndarray, tolerance: float = np.inf) -> float:
+    def check(self, draws: np.ndarray, tolerance: float) -> float:
         """The error over some of the `draws` (draw, parameter). If that exceeds `tolerance`, refine for next time."""
         with self._timed():
             exact_values = self.exact(draws := spread(draws, _CHECKED_DRAWS))
-        errors = [compression_error(self.likelihood, draws, exact_values)]
+            errors = [compression_error(self.likelihood, draws, exact_values)]
         while errors[-1] > tolerance and self._level < FINEST_LEVEL:
             self._level += len(errors) > 1  # a better centre may be enough
             self.centre_on(draws[exact_values.argmax()])
             errors.append(compression_error(self.likelihood, draws, exact_values))
-        log.debug("errors %s", errors)
         return errors[0]
 
 
-def _posterior(compression: _Compression, mixture: Mixture, wanted_ess: int) -> Posterior:
-    """The draws in a random order, with their diagnostics. Their ln L and its error are left to `_completed`."""
-    model, evidences, shape = compression.exact.model, mixture.evidences, mixture.z.shape[:2]
-    samples, _ = compression.parameters(np.concatenate(mixture.z))
+def _posterior(model: Model, mixture: Mixture, wanted_ess: int) -> Posterior:
+    """The draws in a random order, with their diagnostics, but without anything that needs the likelihood."""
+    evidences, shape = mixture.evidences, mixture.z.shape[:2]
+    samples, _ = _parameters(model, np.concatenate(mixture.z))
     rhat, ess = rhat_and_ess(np.column_stack([*quantities(model, samples).values()]).reshape(*shape, -1))
     shuffle = np.random.default_rng(len(samples)).permutation(len(samples))
     weights, diverged = (evidences.weights, evidences.weight_errors), float(mixture.diverged.mean())
@@ -116,26 +118,55 @@ def _posterior(compression: _Compression, mixture: Mixture, wanted_ess: int) -> 
     return Posterior(model.names, samples[shuffle], np.empty(0), evidence, error, ess, 0, 0.0, chains)
 
 
-def _until_converged(
-    compression: _Compression, mixtures: Iterator[Mixture], settings: NutsSettings
-) -> Generator[Posterior, None, None]:
-    """The posterior where it first converges, and then where it also has the least draws; or where it gives up."""
-    most, least, previous = settings.most_draws, 0, 0
-    interval = 0.2 if sys.stderr.isatty() else 10
+def _converged(
+    model: Model, mixtures: Iterator[Mixture], settings: NutsSettings, least: int
+) -> tuple[Posterior, Mixture]:
+    """The first posterior with `least` draws in each chain that has converged, or that has the most draws.
+
+    It comes with the mixture of whose draws it has the first.
+    """
+    interval, previous = 0.2 if sys.stderr.isatty() else 10, 0
     with tqdm(desc="sampling", unit=" draws", disable=not settings.progress, mininterval=interval) as bar:
-        mixture = next(mixtures)
-        for least in sorted({0, min(settings.draws, most)}):
-            while True:
-                length = min(most, least if previous < least <= len(mixture) else len(mixture))
-                if length >= least:
-                    posterior = _posterior(compression, mixture.first(length), settings.ess)
-                    bar.set_postfix_str(f"{posterior.ess:.0f} effective, R-hat {posterior.rhat:.3f}", refresh=False)
-                    log.debug("%d %s", length, posterior.shortfalls)
-                    if posterior.converged or length == most:
-                        break
-                previous, mixture = len(mixture), next(mixtures)
-                bar.update(len(mixture) - bar.n)
-            yield posterior
+        while True:
+            bar.update(len(mixture := next(mixtures)) - bar.n)
+            length = min(settings.most_draws, least if previous < least <= len(mixture) else len(mixture))
+            if (previous := len(mixture)) >= least:
+                posterior = _posterior(model, mixture.first(length), settings.ess)
+                bar.set_postfix_str(f"{posterior.ess:.0f} effective, R-hat {posterior.rhat:.3f}", refresh=False)
+                if posterior.converged or length == settings.most_draws:
+                    return posterior, mixture
+
+
+def _fit(shop: Workshop, compression: _Compression, settings: NutsSettings) -> Posterior:
+    model = compression.exact.model
+    log.info("searching for the modes")
+    seeds = scout(shop, compression.target)
+    compression.centre_on(_parameters(model, seeds.maxima)[0][0])
+    seeds = search(shop, compression.target, seeds)
+    for attempt in range(1, _ATTEMPTS + 1):
+        log.info("warming up")
+        modes = warm_up(shop, compression.target, seeds, settings.warmup)
+        draws, _ = _parameters(model, np.concatenate([mode.draws for mode in compress(modes, heavy(modes))]))
+        if compression.check(draws, LIKELIHOOD_TOLERANCE * 0.7**attempt) > 2 and attempt < _ATTEMPTS:
+            seeds = search(shop, compression.target, seeds)  # the modes themselves may have moved
+            continue
+        target, nodes = compression.target, compression.likelihood.weights.shape
+        log.info("likelihood: %d x %d nodes in place of %d x %d", *nodes, *compression.exact.weights.shape)
+        mixtures = sample(shop, target, modes, *wanted_errors(settings.ess))
+        posterior, mixture = _converged(model, mixtures, settings, 0)
+        error = compression.check(posterior.samples, LIKELIHOOD_TOLERANCE)
+        log.info("checked: compressed ln L is within %.3f of the exact one", error)
+        if error <= LIKELIHOOD_TOLERANCE or not posterior.converged:
+            break
+    # More draws come only now, so that asking for them changes nothing of the above.
+    if (least := min(settings.draws, settings.most_draws)) > len(posterior.samples) // shop.chains:
+        posterior, mixture = _converged(model, chain([mixture], mixtures), settings, least)
+
+    assert posterior.chains
+    z, values = np.concatenate(mixture.z[:, : len(posterior.chains.mode)]), np.empty(len(posterior.samples))
+    values[posterior.chains.order.ravel()] = target.with_gradient(z)[0] + np.vecdot(z, z) / 2 - _parameters(model, z)[1]
+    log.info("sampling: %d gradients for %d draws", shop.calls, len(z))
+    return replace(posterior, log_likelihood=values, calls=int(shop.calls), likelihood_error=error)
 
 
 def fit_nuts(exact: Likelihood, seed: int, settings: NutsSettings, journal: Journal | None = None) -> Posterior:
@@ -143,34 +174,6 @@ def fit_nuts(exact: Likelihood, seed: int, settings: NutsSettings, journal: Jour
     threads, journal = settings.threads or os.cpu_count() or 1, journal or Journal()
     chains = journal.step(lambda: np.full((1, 1), settings.chains or np.clip(threads, 4, 16)))  # resumable anywhere
     with ThreadPoolExecutor(threads) as pool, threadpool_limits(1):  # BLAS threads would spin on the chains' cores
-        sampler = Sampler(int(chains.item()), [seed, 2], pool, journal)
         compression = _Compression(exact)
-        seeds = sampler.scout(compression.target)
-        compression.centre_on(compression.parameters(seeds.maxima)[0][0])
-        seeds = sampler.search(compression.target, seeds)
-        for attempt in range(1, _ATTEMPTS + 1):
-            warm = sampler.warm_up(compression.target, seeds, settings.warmup)
-            draws = np.concatenate([mode.draws for mode in compress(warm, heavy(warm))])
-            error = compression.check(compression.parameters(draws)[0], LIKELIHOOD_TOLERANCE * 0.7**attempt)
-            if error > 2 and attempt < _ATTEMPTS:  # the modes themselves may have moved
-                seeds = sampler.search(compression.target, seeds)
-                continue
-            likelihood = compression.likelihood
-            log.info("likelihood: %d x %d nodes in place of %d x %d", *likelihood.weights.shape, *exact.weights.shape)
-            mixtures = sampler.sample(compression.target, warm, *wanted_errors(settings.ess))
-            first = next(posteriors := _until_converged(compression, mixtures, settings))
-            error = compression.check(first.samples, LIKELIHOOD_TOLERANCE)
-            log.info("checked: compressed ln L is within %.3f of the exact one", error)
-            if error <= LIKELIHOOD_TOLERANCE or not first.converged:
-                break
-        posterior = next(posteriors, first)
-        posteriors.close()
-    log.info("sampling: %d gradients, %d draws from %d modes", sampler.calls, len(posterior.samples), len(warm))
-    values = in_batches(lambda rows: (likelihood(rows),), posterior.samples, 256)[0]
-    return replace(
-        posterior,
-        log_likelihood=values,
-        calls=int(sampler.calls),
-        likelihood_error=error,
-        compression_seconds=compression.seconds,
-    )
+        posterior = _fit(Workshop(int(chains.item()), [seed, 2], pool, journal), compression, settings)
+    return replace(posterior, compression_seconds=compression.seconds)

@@ -157,7 +157,7 @@ class Cells(NamedTuple):
 
 
 def regrouped(target: Target, modes: list[Mode]) -> list[Group]:
-    """The chains of the `modes`, joined where they passed from one into another. The outlines must be older than they."""
+    """The chains of the `modes`, joined where they passed from one into another since they were outlined."""
     cells = Cells.of(target, modes)
     scores = [cells.all_scores(target, mode.draws) for mode in modes]
     typical = np.array([np.quantile(own[:, k].max(axis=1), 0.1) for k, own in enumerate(scores)])

@@ -31,14 +31,14 @@ class Target:
     @property
     def mirrored(self) -> np.ndarray:
         """Whether a mirror or a symmetry acts on each coordinate, (dimension,)."""
-        return (np.concatenate([self.mirrors, self.symmetries]) < 0).any(axis=0)
+        return np.concatenate([self.mirrors, self.symmetries]).min(axis=0) < 0
 
     def log_posterior(self, z: Array) -> Array:
         """Of one z, up to ln Z + (ndim / 2) ln 2π."""
         return self.log_likelihood(z) - z @ z / 2
 
     def with_gradient(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`log_posterior` (point,) and its gradient at `z` (point, dimension): -inf and 0 where either is not finite."""
+        """`log_posterior` (point,) and its gradient at `z` (point, dimension): -inf and 0 where not finite."""
         values, gradients = in_batches(lambda rows: _with_gradient(self, rows), z, BATCH)
         finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         return np.where(finite, values, -np.inf), np.where(finite[:, None], gradients, 0)

@@ -10,10 +10,16 @@ def _cost(problem: Problem) -> str:
     """A rough forecast for two cores, scaled from the runs in ``docs/performance.md``."""
     config, ndim, tiling = problem.data.config, problem.model.ndim, problem.tiling
     samples, bins = len(tiling.times) * tiling.filled, len(tiling.times) * len(tiling.freqs)
-    points = config.run_params.nlive * (25 + 9 * max(ndim - 3, 0) ** 0.5)
-    calls = points * 11 * (config.run_params.rounds or default_rounds(ndim))
-    seconds = 15 + 1e-6 * samples + 3e-5 * bins + 2e-4 * points + (4e-6 + 5e-8 * ndim) * calls
-    gigabytes = 0.7 + max(1.3e-7 * samples, 5e-7 * bins, 4e-8 * points * ndim)
+    if (run := config.run_params).sampler == "nuts":
+        points = max(4.0 * (run.ess or 400), (run.chains or 4) * (run.draws or 0))
+        calls = 3e4 + 200 * ndim + 20 * points
+        sampling = 8 + (5e-5 + 7e-7 * ndim) * calls
+    else:
+        points = run.nlive * (25 + 9 * max(ndim - 3, 0) ** 0.5)
+        calls = points * 11 * (run.rounds or default_rounds(ndim))
+        sampling = 2e-4 * points + (4e-6 + 5e-8 * ndim) * calls
+    seconds = 15 + 1e-6 * samples + 3e-5 * bins + sampling
+    gigabytes = 0.7 + max(1.3e-7 * samples, 5e-7 * bins, 4e-8 * points * ndim, 1.5e-6 * ndim**2)
     time = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     return f"cost: roughly {calls:.1g} likelihood calls, {time} on two cores and {gigabytes:.1f} GB"
 

@@ -1,0 +1,47 @@
+"""Where the stages of the gradient sampler do their heavy work: on all cores, from one seed, and on record."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from bayesmap.inference.chains import Chain, Steering, Stretch, advance
+from bayesmap.inference.journal import Journal
+from bayesmap.inference.modes import Cells, Mode
+from bayesmap.inference.target import Target
+
+
+class Workshop:
+    """Runs `chains` chains in each mode, and other jobs, on the `pool`. Their results go through the `journal`."""
+
+    def __init__(self, chains: int, seed: Any, pool: Executor, journal: Journal) -> None:
+        self.chains, self.pool, self._journal, self._seeds = chains, pool, journal, np.random.SeedSequence(seed)
+        self.calls = 0  # of the gradient, in the chains and the annealing
+
+    def rng(self) -> np.random.Generator:
+        """A new, independent stream of random numbers."""
+        return np.random.default_rng(self._seeds.spawn(1)[0])
+
+    def map(self, work: Callable[[Any, np.random.Generator], np.ndarray], jobs: Sequence[Any]) -> np.ndarray:
+        """The arrays that `work` makes of the `jobs`, each with random numbers of its own, joined and flat."""
+        rngs = [self.rng() for _ in jobs]
+        return self._journal.step(lambda: np.concatenate(list(self.pool.map(work, jobs, rngs)), None)[:, None])[:, 0]
+
+    def advance(
+        self, target: Target, cells: Cells, modes: list[Mode], lengths: np.ndarray, steering: Steering
+    ) -> list[Stretch]:
+        """For each of the `modes`, a stretch (chain, draw) of its length in `lengths` (mode,), which may be 0."""
+
+        def one(job: tuple[int, np.ndarray], rng: np.random.Generator) -> np.ndarray:
+            (k, z), seed = job, int(rng.integers(2**31))
+            (value,), (gradient,) = target.with_gradient(z[None])
+            chain = Chain(z, value, gradient, modes[k].metric, float(modes[k].step), k)
+            return np.asarray(advance(target, cells, chain, steering, int(lengths[k]), seed))[: lengths[k]]
+
+        rows = self.map(one, [(k, z) for k, mode in enumerate(modes) for z in mode.walkers if lengths[k]])
+        shapes = [(len(mode.walkers), n, target.ndim + 3) for mode, n in zip(modes, lengths, strict=True)]
+        parts = np.split(rows, np.cumsum(np.prod(shapes, axis=1))[:-1])
+        stretches = [Stretch.of(part.reshape(shape)) for part, shape in zip(parts, shapes, strict=True)]
+        self.calls += int(sum(own.calls.sum() for own in stretches))
+        return stretches
