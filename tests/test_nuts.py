@@ -64,9 +64,9 @@ def test_the_error_of_an_evidence_matches_its_scatter():
 
 def test_chains_on_two_sides_of_a_barrier_are_cut_apart():
     z = np.random.default_rng(0).standard_normal((4, 60, 30))
-    assert len(halved([Group(z, np.zeros(30, bool), 0.1)], np.ones(1, bool))) == 1
+    assert len(halved([Group(z, np.zeros(30, bool), 0.1)], np.ones(1))) == 1
     z[0, :, 7] += 12
-    halves = halved([Group(z, np.zeros(30, bool), 0.1)], np.ones(1, bool))
+    halves = halved([Group(z, np.zeros(30, bool), 0.1)], np.ones(1))
     assert sorted(len(half.draws) for half in halves) == [60, 180]
 
 

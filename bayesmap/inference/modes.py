@@ -16,7 +16,7 @@ from bayesmap.inference.target import Target
 MOST_MODES = 12
 
 _CROSSING = 0.1  # the share of one mode's draws that must lie within another, for the two to be one
-_SLOW = 35  # draws: a longer autocorrelation time is not put up with
+_SLOW = 30  # draws: a longer autocorrelation time, times the mode's weight, is not put up with
 
 
 def spread(rows: np.ndarray, count: int) -> np.ndarray:
@@ -182,7 +182,7 @@ def regrouped(target: Target, modes: list[Mode]) -> list[Group]:
     ]
 
 
-def _halves(group: Group) -> list[Group]:
+def _halves(group: Group, weight: float) -> list[Group]:
     """The `group` cut across the direction along which its chains move most slowly, if that is too slowly."""
     z, free = group.chains, ~group.symmetric
     if not free.any():
@@ -193,7 +193,7 @@ def _halves(group: Group) -> list[Group]:
     batch = min(z.shape[1], max(50, z.shape[1] // 4))
     means = along[:, : z.shape[1] // batch * batch].reshape(-1, batch, along.shape[-1]).mean(axis=1)
     shares = (means**2).mean(axis=0) / ((along**2).mean(axis=(0, 1)) + 1e-30)  # of the variance, between batches
-    if shares.max() < min(0.65, _SLOW / batch):
+    if shares.max() < min(0.65, _SLOW / (weight * batch)):
         return [group]
     slowest, cut = along[..., shares.argmax()], 0.0
     for _ in range(5):  # 2-means
@@ -201,10 +201,10 @@ def _halves(group: Group) -> list[Group]:
     return [group._replace(chains=z[side][None]) for side in (slowest < cut, slowest >= cut)]
 
 
-def halved(groups: list[Group], worthwhile: np.ndarray) -> list[Group]:
-    """The `groups`, with those that hide a barrier or a long valley cut in two, if they are `worthwhile` (group,)."""
+def halved(groups: list[Group], weights: np.ndarray) -> list[Group]:
+    """The `groups`, with those that hide a barrier or a long valley cut in two. Low `weights` (group,) excuse more."""
     result: list[Group] = []
     for k, group in enumerate(groups):
         room = len(result) + len(groups) - k < MOST_MODES
-        result += _halves(group) if room and worthwhile[k] else [group]
+        result += _halves(group, weights[k]) if room and weights[k] > 0.02 else [group]
     return result

@@ -14,14 +14,15 @@ from bayesmap.arrays import jax
 from bayesmap.inference.bridge import Bridge, bennett
 from bayesmap.inference.chains import LONGEST, Steering, Stretch
 from bayesmap.inference.mixture import Evidences, Mixture, interleaved
-from bayesmap.inference.modes import Cells, Mode, halved
+from bayesmap.inference.modes import Cells, Mode, halved, outline
 from bayesmap.inference.target import Target
 from bayesmap.inference.warmup import ACCEPTANCE, settle
 from bayesmap.inference.workshop import Workshop
 
 log = logging.getLogger(__name__)
 
-_FRESH = 24  # the least draws of each chain that an annealing starts from
+_FRESH = 50  # the least draws of each chain that a repeated annealing starts from
+_OVERLAP = 0.2  # the error of one annealing's ln Z that counts as a good overlap
 _MOST_DIVERGED, _CAREFUL_ACCEPTANCE = 0.02, 0.95  # a larger share of the trajectories brings this acceptance rate
 _MOST_RESTARTS = 4
 
@@ -36,6 +37,7 @@ class _Sampling:
         self._drawn = [Stretch.of(np.empty((shop.chains, 0, target.ndim + 3)))] * len(modes)
         self._stages, self._weighed = np.full(len(modes), 6), np.zeros(len(modes), int)
         self.evidences = self._weigh(self.modes, np.ones(len(modes), bool))
+        self._latest_errors = self.evidences.errors
 
     @property
     def _lengths(self) -> np.ndarray:
@@ -46,7 +48,7 @@ class _Sampling:
             more = self._shop.advance(self._target, self._on_device, self.modes, missing, Steering(0.0, 0.0, True))
             for k in np.flatnonzero(missing):
                 self._drawn[k] = own = Stretch.joined([self._drawn[k], more[k]])
-                chains = own.z if own.z.shape[1] >= _FRESH else self.modes[k].chains
+                chains = own.z if own.z.shape[1] >= LONGEST // 2 else self.modes[k].chains
                 self.modes[k] = replace(self.modes[k], walkers=own.z[:, -1], chains=chains)
 
     def _weigh(self, modes: list[Mode], wanted: np.ndarray) -> Evidences:
@@ -67,13 +69,24 @@ class _Sampling:
 
     def refine(self, weight_error: float, evidence_error: float, most_stages: int) -> None:
         """Weigh again, from fresh draws, the modes that keep the weights or ln Z from having these errors."""
-        if (coarse := self.evidences.excess(weight_error, evidence_error) > 1).any():
-            growth = np.clip((self.evidences.errors / 0.15) ** 2, 1.4, 5)  # with a good overlap, repeats serve as well
-            self._stages = np.where(coarse, np.minimum(self._stages * growth, most_stages).astype(int), self._stages)
-            self._draw_up_to(coarse * (self._weighed + _FRESH))
-            fresh = [replace(m, chains=m.chains[:, n:]) for m, n in zip(self.modes, self._weighed, strict=True)]
-            self.evidences = self.evidences.updated(self._weigh(fresh, coarse))
-            self._weighed = np.where(coarse, self._lengths, self._weighed)
+        if not (coarse := self.evidences.excess(weight_error, evidence_error) > 1).any():
+            return
+        # Earlier draws give a better outline, and later ones, which are independent of it, start the way back.
+        known = np.maximum(self._weighed, LONGEST)
+        self._draw_up_to(coarse * (known + _FRESH))
+
+        def renewed(mode: Mode, count: int, wanted: bool) -> Mode:
+            if wanted:
+                better = outline(self._target, mode.group._replace(chains=mode.chains[:, :count]), 1)
+                return replace(better, chains=mode.chains[:, count:])
+            return mode
+
+        # Once the two directions overlap, repeats serve better than more stages.
+        growth = np.clip((self._latest_errors / _OVERLAP) ** 2, 1, 4)
+        self._stages = np.where(coarse, np.minimum(self._stages * growth, most_stages).astype(int), self._stages)
+        latest = self._weigh(list(self._shop.pool.map(renewed, self.modes, known, coarse)), coarse)
+        self.evidences, self._weighed = self.evidences.updated(latest), np.where(coarse, self._lengths, self._weighed)
+        self._latest_errors = np.where(coarse, latest.errors, self._latest_errors)
 
 
 def sample(
@@ -90,7 +103,7 @@ def sample(
             length += max(LONGEST, length // 6)
             yield (mixture := sampling.mixture(length))
             if length >= 2 * LONGEST and restarts < _MOST_RESTARTS:
-                groups = halved([mode.group for mode in sampling.modes], mixture.evidences.weights > 0.02)
+                groups = halved([mode.group for mode in sampling.modes], mixture.evidences.weights)
                 hasty = mixture.diverged.mean() > _MOST_DIVERGED and acceptance < _CAREFUL_ACCEPTANCE
                 if hasty or len(groups) > len(modes):
                     break

@@ -110,4 +110,4 @@ def warm_up(shop: Workshop, target: Target, seeds: Seeds, least: int = 0) -> lis
     for draws in _JOINING:
         modes = _outlines(shop, target, groups, -(-shop.chains // len(groups)))
         groups = regrouped(target, _window(shop, target, modes, draws, ACCEPTANCE, False))
-    return settle(shop, target, halved(groups, np.ones(len(groups), bool)), ACCEPTANCE, least)
+    return settle(shop, target, halved(groups, np.ones(len(groups))), ACCEPTANCE, least)
