@@ -47,5 +47,5 @@ def run_nuts(target, seed, draws=200):
     """The first `Mixture` with that many draws in each chain."""
     with ThreadPoolExecutor(2) as pool, threadpool_limits(1):
         shop = Workshop(4, seed, pool, Journal())
-        modes = warm_up(shop, target, search(shop, target, scout(shop, target)))
+        modes, _ = warm_up(shop, target, search(shop, target, scout(shop, target)))
         return next(m for m in sample(shop, target, modes, *wanted_errors(400)) if len(m) >= draws)

@@ -1,6 +1,8 @@
 """The gradient sampler: against exact answers, and as users run it."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +17,12 @@ from bayesmap.config.components import build_model
 from bayesmap.config.ini import parse_ini
 from bayesmap.inference import NutsSettings, fit
 from bayesmap.inference.bridge import bennett
+from bayesmap.inference.convergence import rhat_and_ess
+from bayesmap.inference.journal import Journal
 from bayesmap.inference.mixture import Evidences, interleaved
 from bayesmap.inference.modes import Group, halved
 from bayesmap.inference.target import Target
+from bayesmap.inference.warmup import scout, search, warm_up
 from bayesmap.inference.workshop import Workshop
 from bayesmap.io.result import read_result
 from bayesmap.models import SqrtHarmonicSky
@@ -73,7 +78,35 @@ def test_chains_on_two_sides_of_a_barrier_are_cut_apart():
 @given(st.lists(st.floats(-30, 0), min_size=1, max_size=12), st.integers(50, 3000))
 def test_modes_are_drawn_in_proportion(log_evidences, length):
     weights = Evidences(np.array(log_evidences), np.zeros(len(log_evidences))).weights
-    assert np.abs(np.bincount(interleaved(weights, length), minlength=len(weights)) - length * weights).max() <= 1.001
+    counts = np.cumsum(interleaved(weights, length)[:, None] == np.arange(len(weights)), axis=0)
+    assert (
+        np.abs(counts - np.arange(1, length + 1)[:, None] * weights).max() <= 0.501 + weights.max() * len(weights) / 2
+    )
+
+
+def test_the_steps_between_modes_do_not_hide_chains_that_disagree():
+    mode, noise = interleaved(np.full(4, 0.25), 400), np.random.default_rng(0).standard_normal((4, 400, 1))
+    assert rhat_and_ess(noise + 20 * mode[:, None], mode)[0] < 1.01
+    assert rhat_and_ess(noise + 20 * mode[:, None] + np.arange(4)[:, None, None] / 3, mode)[0] > 1.05
+
+
+def _wells(centres, z):
+    return jax.nn.logsumexp(-(((z - centres) / 0.004) ** 2).sum(axis=1) / 2)
+
+
+def test_narrow_modes_side_by_side_are_told_apart():
+    centres, mirrors = np.array([[0.5, 0.06], [0.5, -0.06]]), np.array([[1.0, 1], [1, -1]])
+    value, _ = run_nuts(Target(jax.tree_util.Partial(_wells, centres), mirrors, mirrors[:1]), 0).evidences.total
+    one = 2 * np.pi * 0.004**2 * stats.multivariate_normal(centres[0], 1 + 0.004**2).pdf([0, 0])
+    assert abs(value - np.log(2 * one)) < 1e-3
+
+
+def test_too_many_modes_are_noticed():
+    mirrors = np.array(list(product([1.0, -1], repeat=4)))
+    target = Target(jax.tree_util.Partial(_wells, mirrors / 2), mirrors, mirrors[:1])
+    with ThreadPoolExecutor(2) as pool:
+        shop = Workshop(4, 0, pool, Journal())
+        assert warm_up(shop, target, search(shop, target, scout(shop, target)))[1]
 
 
 def test_the_seamless_coordinates_hold_the_same_prior():
@@ -116,14 +149,17 @@ def test_a_run_that_gives_up_says_so_and_can_be_continued_and_extended(ini, cli)
     status, out, _ = cli("run", ini(**NUTS), "--resume")
     assert status == 0 and "Converged" in out
     before = chains_of()
+    Path("out/corner.png").touch()
+    assert cli("run", ini(**NUTS), "--resume")[0] == 0 and Path("out/corner.png").exists()
     assert cli("run", ini(**NUTS, run_params__additional_samples=123), "--resume")[0] == 0
     assert chains_of().shape[1] == before.shape[1] + 123 and np.array_equal(chains_of()[:, :-123], before)
+    assert not Path("out/corner.png").exists()  # it showed other samples
 
     diagnostics, stored = (
         json.loads(Path("out/summary.json").read_text())["diagnostics"],
         arviz.from_netcdf("out/result.h5"),
     )
-    assert_allclose(diagnostics["rhat"], arviz.rhat(stored).to_array().max(), rtol=1e-6, atol=0)
+    assert_allclose(diagnostics["rhat"], arviz.rhat(stored).to_array().max(), rtol=1e-3, atol=0)  # ties in the ranks
     assert_allclose(diagnostics["ess"], arviz.ess(stored).to_array().min(), rtol=0.02, atol=0)
     assert len(np.loadtxt("out/post_samples.txt")) == 4 * chains_of().shape[1]
 

@@ -60,10 +60,8 @@ def test_the_second_peak_is_the_highest_local_maximum_outside_the_first_spot():
 
 def test_figures_can_be_left_to_post(tmp_path, cli):
     shutil.copy(Path(__file__).parent / "data" / "result_format1.h5", tmp_path / "result.h5")
-    for name in ("corner.png", "mine.png"):
-        (tmp_path / name).touch()
     subprocess.run([sys.executable, "-c", WITHOUT_FIGURES], cwd=tmp_path, check=True)
-    assert [path.name for path in tmp_path.glob("*.png")] == ["mine.png"]
+    assert not list(tmp_path.glob("*.png"))
     without = json.loads((tmp_path / "summary.json").read_text())["skies"]
 
     status, output, _ = cli("post", tmp_path)

@@ -109,8 +109,8 @@ def config_from(settings: Mapping[str, Mapping[str, Any]], source: Path, text: s
     return RunConfig(source, **read, priors=dict(sections.get("priors", {})), inert=tuple(inert), text=text)
 
 
-def parse_ini(text: str, source: Path = Path("<text>")) -> RunConfig:
-    """The configuration that `text` spells."""
+def typed_sections(text: str, source: Path) -> dict[str, dict[str, str]]:
+    """The values in the `text` of an ini file as typed, by section and key."""
     if "\0" in text:
         raise InputError(f"{source}: this is not UTF-8 text. Save it as UTF-8")
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), default_section="\0")
@@ -124,16 +124,25 @@ def parse_ini(text: str, source: Path = Path("<text>")) -> RunConfig:
         raise InputError(f"{source}: line {number}, {line[:70]}, cannot be read. {advice}") from None
     except configparser.Error as error:
         raise InputError(f"{str(error).removeprefix('While reading from ')}. Remove one of the two") from None
-    return config_from({name: dict(parser[name]) for name in parser.sections()}, source, text)
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def parse_ini(text: str, source: Path = Path("<text>")) -> RunConfig:
+    """The configuration that `text` spells."""
+    return config_from(typed_sections(text, source), source, text)
+
+
+def read_text(path: str | Path) -> str:
+    """The text of the ini file at `path`."""
+    try:
+        return Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of an ini file") from None
 
 
 def read_ini(path: str | Path) -> RunConfig:
     """The configuration in the file at `path`."""
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Give the path of an ini file") from None
-    return parse_ini(text, Path(path))
+    return parse_ini(read_text(path), Path(path))
 
 
 def differences(old: Settings, new: Settings) -> list[str]:

@@ -1,6 +1,5 @@
 """From a sweep file, a base ini with a grid or a table of changes, to the settings of its runs."""
 
-import configparser
 import hashlib
 import math
 import re
@@ -11,7 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from bayesmap.config.changes import Key, Typed, changed, resolve_key, value_in
-from bayesmap.config.ini import RunConfig, Settings, config_from, parse_ini, read_ini
+from bayesmap.config.ini import RunConfig, Settings, config_from, parse_ini, read_text, typed_sections
 from bayesmap.config.values import parse_call, parse_value
 from bayesmap.errors import InputError, unknown
 from bayesmap.io.rows import read_rows
@@ -102,14 +101,9 @@ def ini_text(typed: Settings) -> str:
 
 
 def _sections(path: Path) -> Typed:
-    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), default_section="\0")
-    try:
-        parser.read_string(path.read_text(encoding="utf-8-sig", errors="surrogateescape"))
-    except (OSError, configparser.Error):
-        read_ini(path)  # words the mistake
-        raise
-    sections = {name.strip().lower(): dict(parser[name]) for name in parser.sections()}
-    if len(sections) < len(parser.sections()):
+    typed = typed_sections(read_text(path), path)
+    sections = {name.strip().lower(): values for name, values in typed.items()}
+    if len(sections) < len(typed):
         raise InputError(f"{path}: a section appears twice. Merge the two")
     return sections
 

@@ -10,6 +10,9 @@ from bayesmap.sphere.harmonics import degrees_and_orders
 LOW_DEGREE = 4
 """The multipoles of a sky's power up to this degree are watched."""
 
+_STUCK = 99.0  # the R-hat of chains that stand still
+_MOST_DIVERGED = 0.05
+
 
 def quantities(model: Model, theta: np.ndarray) -> dict[str, np.ndarray]:
     """What must converge and be calibrated, each (point,), at `theta` (point, parameter).
@@ -29,16 +32,22 @@ def quantities(model: Model, theta: np.ndarray) -> dict[str, np.ndarray]:
     return watched
 
 
-def rhat_and_ess(values: np.ndarray) -> tuple[float, float]:
-    """The worst rank-normalised split R-hat and bulk effective sample size of `values` (chain, draw, quantity)."""
+def rhat_and_ess(values: np.ndarray, mode: np.ndarray) -> tuple[float, float]:
+    """The worst rank-normalised split R-hat and bulk effective sample size of `values` (chain, draw, quantity).
+
+    They are taken about the mean of each draw's `mode` (draw,). The steps between modes would hide stuck chains.
+    """
     from arviz_stats.base import array_stats
 
+    values = values.copy()
+    for k in np.unique(mode):
+        values[:, mode == k] -= values[:, mode == k].mean(axis=(0, 1))
     varying = np.moveaxis(values[..., np.ptp(values, axis=(0, 1)) > 1e-12], -1, 0)
     if not varying.size:
-        return np.inf, 1.0
+        return _STUCK, 1.0
     with np.errstate(all="ignore"):  # chains that stand still
         rhat, ess = array_stats.rhat(varying), array_stats.ess(varying)
-    return float(np.nan_to_num(rhat, nan=np.inf).max()), float(np.nan_to_num(ess, nan=1).min())
+    return float(np.fmin(rhat, _STUCK).max()), float(np.nan_to_num(ess, nan=1).min())
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +61,7 @@ class Chains:
     rhat: float
     diverged: float  # the share of the trajectories
     wanted_ess: int
+    crowded: int = 0  # 1 if there may be more modes than the sampler can hold
 
 
 def wanted_errors(ess: int) -> tuple[float, float]:
@@ -68,5 +78,7 @@ def shortfalls(chains: Chains, ess: float, evidence_error: float) -> list[str]:
         f"R-hat is {chains.rhat:.3f}, not below {1 + 4 / wanted:.3f}": chains.rhat < 1 + 4 / wanted,
         f"the weight of a mode is uncertain by {weight_error:.2g}": weight_error <= most_weight_error,
         f"ln Z is uncertain by {evidence_error:.2g}": evidence_error <= most_evidence_error,
+        f"{chains.diverged:.0%} of the trajectories diverged": chains.diverged <= _MOST_DIVERGED,
+        "there are more separate modes than nuts can hold, so use sampler = dynesty": not chains.crowded,
     }
     return [complaint for complaint, passed in checks.items() if not passed]

@@ -37,12 +37,17 @@ _CHECKED_DRAWS = 24
 _ATTEMPTS = 3
 
 
+def default_chains(threads: int | None) -> int:
+    """One for each thread, but enough for R-hat, and not so many that their warm-ups outweigh the sampling."""
+    return min(16, max(4, threads or os.cpu_count() or 1))
+
+
 @dataclass(frozen=True)
 class NutsSettings:
     """How thoroughly to sample. Other `draws` and `max_draws` only stop the same chains at another place."""
 
     ess: int = 400  # the effective sample size to reach
-    chains: int | None = None  # by default one for each thread, from 4 to 16
+    chains: int | None = None  # by default `default_chains`
     warmup: int = 0  # the least draws of each chain's warm-up
     draws: int = 0  # the least draws of each chain
     max_draws: int | None = None  # give up there; by default at 25 times `ess`
@@ -110,7 +115,7 @@ def _posterior(model: Model, mixture: Mixture, wanted_ess: int) -> Posterior:
     """The draws in a random order, with their diagnostics, but without anything that needs the likelihood."""
     evidences, shape = mixture.evidences, mixture.z.shape[:2]
     samples, _ = _parameters(model, np.concatenate(mixture.z))
-    rhat, ess = rhat_and_ess(np.column_stack([*quantities(model, samples).values()]).reshape(*shape, -1))
+    rhat, ess = rhat_and_ess(np.column_stack([*quantities(model, samples).values()]).reshape(*shape, -1), mixture.mode)
     shuffle = np.random.default_rng(len(samples)).permutation(len(samples))
     weights, diverged = (evidences.weights, evidences.weight_errors), float(mixture.diverged.mean())
     chains = Chains(np.argsort(shuffle).reshape(shape), mixture.mode, *weights, rhat, diverged, wanted_ess)
@@ -145,7 +150,7 @@ def _fit(shop: Workshop, compression: _Compression, settings: NutsSettings) -> P
     seeds = search(shop, compression.target, seeds)
     for attempt in range(1, _ATTEMPTS + 1):
         log.info("warming up")
-        modes = warm_up(shop, compression.target, seeds, settings.warmup)
+        modes, crowded = warm_up(shop, compression.target, seeds, settings.warmup)
         draws, _ = _parameters(model, np.concatenate([mode.draws for mode in compress(modes, heavy(modes))]))
         if compression.check(draws, LIKELIHOOD_TOLERANCE * 0.7**attempt) > 2 and attempt < _ATTEMPTS:
             seeds = search(shop, compression.target, seeds)  # the modes themselves may have moved
@@ -166,13 +171,14 @@ def _fit(shop: Workshop, compression: _Compression, settings: NutsSettings) -> P
     z, values = np.concatenate(mixture.z[:, : len(posterior.chains.mode)]), np.empty(len(posterior.samples))
     values[posterior.chains.order.ravel()] = target.with_gradient(z)[0] + np.vecdot(z, z) / 2 - _parameters(model, z)[1]
     log.info("sampling: %d gradients for %d draws", shop.calls, len(z))
-    return replace(posterior, log_likelihood=values, calls=int(shop.calls), likelihood_error=error)
+    chains = replace(posterior.chains, crowded=int(crowded))
+    return replace(posterior, log_likelihood=values, calls=shop.calls, likelihood_error=error, chains=chains)
 
 
 def fit_nuts(exact: Likelihood, seed: int, settings: NutsSettings, journal: Journal | None = None) -> Posterior:
     """The posterior of the model of the `exact` likelihood."""
     threads, journal = settings.threads or os.cpu_count() or 1, journal or Journal()
-    chains = journal.step(lambda: np.full((1, 1), settings.chains or np.clip(threads, 4, 16)))  # resumable anywhere
+    chains = journal.step(lambda: np.full((1, 1), settings.chains or default_chains(threads)))  # resumable anywhere
     with ThreadPoolExecutor(threads) as pool, threadpool_limits(1):  # BLAS threads would spin on the chains' cores
         compression = _Compression(exact)
         posterior = _fit(Workshop(int(chains.item()), [seed, 2], pool, journal), compression, settings)

@@ -84,6 +84,6 @@ class Mixture:
 
 
 def interleaved(weights: np.ndarray, length: int) -> np.ndarray:
-    """The mode of each of `length` draws: in proportion to the `weights` (mode,), and in a random order."""
-    ordered = np.searchsorted(np.cumsum(weights), (np.arange(length) + 0.5) / length)
-    return np.random.default_rng(length).permutation(ordered)
+    """The mode of each of `length` draws: in proportion to the `weights` (mode,), from the first draws on."""
+    turns = np.arange(length) + 0.5  # a mode's n-th draw is due at (n + ½) / weight
+    return np.argsort(turns / (weights[:, None] + 1e-100), axis=None, kind="stable")[:length] // length

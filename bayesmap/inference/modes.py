@@ -1,7 +1,7 @@
 """The modes of a posterior: a Gaussian outline of each, and the division of space among them.
 
-A point belongs to the mode whose outline is densest there. Chains and evidences keep to these *cells*, so the results
-are right for any division. A good one only makes them come sooner.
+A point belongs to the mode whose outline is densest there. Chains and evidences keep to these *cells*, so any
+division gives the right result if the chains can reach all the mass in their cell.
 """
 
 from dataclasses import dataclass, replace

@@ -1,6 +1,6 @@
 """Gradient sampling of modes that are warmed up: weigh them, and draw from each in proportion.
 
-The sampler never stops by itself. Its caller takes ever longer chains, so a longer run continues a shorter one.
+The sampler never stops by itself. Its caller takes ever longer chains, so a longer run passes through a shorter one.
 """
 
 import logging
@@ -11,7 +11,7 @@ from itertools import count
 import numpy as np
 
 from bayesmap.arrays import jax
-from bayesmap.inference.bridge import Bridge, bennett
+from bayesmap.inference.bridge import WALKERS, Bridge, bennett
 from bayesmap.inference.chains import LONGEST, Steering, Stretch
 from bayesmap.inference.mixture import Evidences, Mixture, interleaved
 from bayesmap.inference.modes import Cells, Mode, halved, outline
@@ -55,8 +55,8 @@ class _Sampling:
         """New evidences of the `wanted` (mode,) among the `modes`. The others get an infinite error."""
         bridges = [Bridge(self._target, self._cells, k, modes[k], self._stages[k]) for k in map(int, *wanted.nonzero())]
         sides = [side for bridge in bridges for side in (bridge.forward, bridge.backward)]
-        works = self._shop.map(lambda side, rng: side(rng), sides).reshape(len(bridges), 2, -1)
-        self._shop.calls += sum(bridge.calls for bridge in bridges)
+        works = self._shop.map(lambda side, rng: side(rng), sides, len(sides) * WALKERS).reshape(-1, 2, WALKERS)
+        self._shop.calls += int(sum(bridge.calls for bridge in bridges))
         measured = np.tile([[0.0], [np.inf]], len(modes))
         measured[:, wanted] = np.transpose([bennett(*pair) for pair in works])
         return Evidences(*measured)
@@ -101,12 +101,13 @@ def sample(
         sampling, length = _Sampling(shop, target, modes), 0
         while True:
             length += max(LONGEST, length // 6)
-            yield (mixture := sampling.mixture(length))
-            if length >= 2 * LONGEST and restarts < _MOST_RESTARTS:
+            mixture = sampling.mixture(length)
+            if restarts < _MOST_RESTARTS:
                 groups = halved([mode.group for mode in sampling.modes], mixture.evidences.weights)
                 hasty = mixture.diverged.mean() > _MOST_DIVERGED and acceptance < _CAREFUL_ACCEPTANCE
                 if hasty or len(groups) > len(modes):
                     break
+            yield mixture
             sampling.refine(weight_error, evidence_error, max(64, length))
         acceptance = _CAREFUL_ACCEPTANCE if hasty else acceptance
         log.info("the chains mix badly, and start again with %d modes at an acceptance of %g", len(groups), acceptance)

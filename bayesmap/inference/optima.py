@@ -9,6 +9,7 @@ from bayesmap.inference.target import BATCH, Target
 _MEMORY, _PATIENCE = 12, 20
 _SETTLED = 0.2  # a climb ends when `_PATIENCE` steps gain less than this
 _DEPTH = 40  # a maximum further below the highest cannot make up for it in width
+_BARRIER = 5  # a dip this deep between two maxima makes them distinct, however near they are
 _APART = 0.15  # in prior standard deviations; a root mean square for the coordinates on which mirrors act
 
 
@@ -75,14 +76,18 @@ def distinct(target: Target, z: np.ndarray, most: int) -> np.ndarray:
     values = target.with_gradient(z)[0]
     if not np.isfinite(values.max()):
         raise FloatingPointError("the likelihood or its gradient is not finite anywhere, so it is not usable")
-    z = z[np.argsort(-values)[: np.count_nonzero(values > values.max() - _DEPTH)]]
-    chosen, distances = [0], np.full(len(z), np.inf)
+    high = np.argsort(-values)[: np.count_nonzero(values > values.max() - _DEPTH)]
+    z, values, chosen, distances = z[high], values[high], [0], np.full(len(high), np.inf)
     scale = np.where(target.mirrored, max(1, target.mirrored.sum()) ** -0.5, 1)
     while len(chosen) < most:
-        to_last = np.linalg.norm(scale * (z[:, None] - target.symmetries * z[chosen[-1]]), axis=-1).min(axis=1)
-        if (distances := np.minimum(distances, to_last)).max() < _APART:
+        images = target.symmetries * z[chosen[-1]]
+        to_images = np.linalg.norm(scale * (z[:, None] - images), axis=-1)
+        between = target.with_gradient((z + images[to_images.argmin(axis=1)]) / 2)[0]
+        walled = between < np.minimum(values, values[chosen[-1]]) - _BARRIER
+        distances = np.minimum(distances, np.maximum(to_images.min(axis=1), _APART * walled))
+        if distances.max() < _APART:
             break
-        chosen.append(int(np.argmax(distances > distances.max() - _APART / 2)))
+        chosen.append(int(np.argmax(distances >= max(_APART, distances.max() - _APART / 2))))
     return z[chosen]
 
 

@@ -30,7 +30,7 @@ def _climbed(
     shop: Workshop, target: Target, z: np.ndarray, shape: np.ndarray, steps: int, anchors: np.ndarray
 ) -> np.ndarray:
     halves = np.split(np.arange(len(z)), 2)
-    return shop.map(lambda own, _: climb(target, z[own], shape, steps, anchors[own]), halves).reshape(z.shape)
+    return shop.map(lambda own, _: climb(target, z[own], shape, steps, anchors[own]), halves, z.size).reshape(z.shape)
 
 
 def scout(shop: Workshop, target: Target) -> Seeds:
@@ -99,8 +99,11 @@ def settle(shop: Workshop, target: Target, groups: list[Group], acceptance: floa
     return confined(groups, _LAST)
 
 
-def warm_up(shop: Workshop, target: Target, seeds: Seeds, least: int = 0) -> list[Mode]:
-    """The modes that grow from the `seeds`, after `least` draws of each chain or as many as needed."""
+def warm_up(shop: Workshop, target: Target, seeds: Seeds, least: int = 0) -> tuple[list[Mode], bool]:
+    """The modes that grow from the `seeds`, after `least` draws of each chain or as many as needed.
+
+    Also says whether separate modes took all `MOST_MODES` places, so that others may have been left out.
+    """
     step, flipped = 0.3 * target.ndim**-0.25, target.symmetries.min(axis=0) < 0
     groups = [Group(z[None, None], np.zeros_like(flipped), step) for z in seeds.maxima]
     groups += [Group(z[None], flipped, step) for z in seeds.plateaus]
@@ -110,4 +113,4 @@ def warm_up(shop: Workshop, target: Target, seeds: Seeds, least: int = 0) -> lis
     for draws in _JOINING:
         modes = _outlines(shop, target, groups, -(-shop.chains // len(groups)))
         groups = regrouped(target, _window(shop, target, modes, draws, ACCEPTANCE, False))
-    return settle(shop, target, halved(groups, np.ones(len(groups))), ACCEPTANCE, least)
+    return settle(shop, target, halved(groups, np.ones(len(groups))), ACCEPTANCE, least), len(groups) == MOST_MODES

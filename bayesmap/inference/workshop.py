@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmap.errors import InputError
 from bayesmap.inference.chains import Chain, Steering, Stretch, advance
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.modes import Cells, Mode
@@ -23,10 +24,13 @@ class Workshop:
         """A new, independent stream of random numbers."""
         return np.random.default_rng(self._seeds.spawn(1)[0])
 
-    def map(self, work: Callable[[Any, np.random.Generator], np.ndarray], jobs: Sequence[Any]) -> np.ndarray:
-        """The arrays that `work` makes of the `jobs`, each with random numbers of its own, joined and flat."""
+    def map(self, work: Callable[[Any, np.random.Generator], np.ndarray], jobs: Sequence[Any], size: int) -> np.ndarray:
+        """The arrays that `work` makes of the `jobs`, each with random numbers of its own, joined: (`size`,)."""
         rngs = [self.rng() for _ in jobs]
-        return self._journal.step(lambda: np.concatenate(list(self.pool.map(work, jobs, rngs)), None)[:, None])[:, 0]
+        joined = self._journal.step(lambda: np.concatenate(list(self.pool.map(work, jobs, rngs)), None)[:, None])
+        if joined.size != size:  # rounding on another machine can tip a decision
+            raise InputError("the run departs from its checkpoint. Delete checkpoint.npz and resume: it starts over")
+        return joined[:, 0]
 
     def advance(
         self, target: Target, cells: Cells, modes: list[Mode], lengths: np.ndarray, steering: Steering
@@ -39,9 +43,10 @@ class Workshop:
             chain = Chain(z, value, gradient, modes[k].metric, float(modes[k].step), k)
             return np.asarray(advance(target, cells, chain, steering, int(lengths[k]), seed))[: lengths[k]]
 
-        rows = self.map(one, [(k, z) for k, mode in enumerate(modes) for z in mode.walkers if lengths[k]])
         shapes = [(len(mode.walkers), n, target.ndim + 3) for mode, n in zip(modes, lengths, strict=True)]
-        parts = np.split(rows, np.cumsum(np.prod(shapes, axis=1))[:-1])
+        *cuts, size = np.cumsum(np.prod(shapes, axis=1))
+        jobs = [(k, z) for k, mode in enumerate(modes) for z in mode.walkers if lengths[k]]
+        parts = np.split(self.map(one, jobs, size), cuts)
         stretches = [Stretch.of(part.reshape(shape)) for part, shape in zip(parts, shapes, strict=True)]
         self.calls += int(sum(own.calls.sum() for own in stretches))
         return stretches

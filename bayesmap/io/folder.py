@@ -96,6 +96,12 @@ class RunFolder:
             if path.resolve() not in [kept.resolve() for kept in keep]:
                 path.unlink()
 
+    def remove_figures(self) -> None:
+        """Remove the figures among the `outputs`."""
+        for path in self.outputs():
+            if path.suffix == ".png":
+                path.unlink()
+
     def write_checkpoint(self, entries: list[np.ndarray]) -> None:
         """Store the entries (row, column) of a `Journal`, which all have the same columns."""
         with atomically(self.path / CHECKPOINT) as temporary:

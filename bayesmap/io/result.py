@@ -16,7 +16,8 @@ from bayesmap.inference.posterior import Posterior
 from bayesmap.inference.spectra import SpectralFit
 from bayesmap.io.atomic import atomically
 
-FORMAT = 1
+FORMAT = 2
+"""The newest that is read. It adds Markov chains, so a result without them is written in format 1."""
 
 _DIMENSIONS = {
     "log_evidence": ("iteration",),
@@ -82,10 +83,10 @@ def write_result(path: Path, result: Result) -> None:
     }
     records = {"names": posterior.names, "truth": vars(result.truth), "versions": versions}
     records |= {"settings": result.settings, "snr": result.snr, "seconds": result.seconds}
-    sampler = {f.name: getattr(posterior, f.name) for f in fields(posterior)}
+    sampler = {f.name: getattr(posterior, f.name) for f in fields(posterior) if f.name != "compression_seconds"}
     with atomically(path) as temporary, h5netcdf.File(temporary, "w") as file:
         file.attrs.update({key: json.dumps(value) for key, value in records.items()})
-        file.attrs.update(format=FORMAT, seed=result.settings["run_params"]["seed"])
+        file.attrs.update(format=FORMAT if posterior.chains else 1, seed=result.settings["run_params"]["seed"])
         names, samples, log_likelihood, chains = map(sampler.pop, ("names", "samples", "log_likelihood", "chains"))
         order = chains.order if chains else np.arange(len(samples))[None]
         _write_group(file, "posterior", dict(zip(names, samples.T[:, order], strict=True)), ("chain", "draw"))

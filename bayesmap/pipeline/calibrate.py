@@ -136,6 +136,8 @@ def calibrate(
     with batch.locked():
         outdated = _outdated(batch, config, settings, overwrite)
         found = {name: None if outdated else read_injection(_path(batch, name)) for name in names}
+        if batch.record.get("settings", {}).get("run_params", {}).get("max_samples") != config.run_params.max_samples:
+            found = {name: old if old and old.converged else None for name, old in found.items()}
         jobs = [Job(name, partial(inject, derived_seed(batch.seed, name))) for name in names if not found[name]]
         with (cluster or Cluster()).running(jobs) as outcomes:
             for path in (*outdated, *(batch.path / name for name in (_SUMMARY, _RANKS, _FIGURE))):

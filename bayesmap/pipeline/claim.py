@@ -115,6 +115,8 @@ def claimed_for_fit(data: Data, resume: bool, overwrite: bool) -> Iterator[None]
         new = Manifest(config.settings(), data.fingerprint(), copy)
         if resume and old:
             _check_resumable(config, old, new)
+            if old.settings != new.settings:  # the summary marks a run as finished with the manifest's settings
+                (folder.path / "summary.json").unlink(missing_ok=True)
         else:
             _make_room(data, folder, overwrite)
         folder.write_manifest(new)

@@ -14,6 +14,7 @@ from bayesmap.data import Tiling, TimeSeries, plan_tiling, segment
 from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood, signal_to_noise
 from bayesmap.inference.fitting import least_live_points
+from bayesmap.inference.fitting_nuts import default_chains
 from bayesmap.instrument import TDI
 from bayesmap.io.series import read_recipe, read_series
 from bayesmap.models import Model, PixelSky
@@ -224,7 +225,8 @@ def resolve_problem(config: RunConfig, earlier_seed: int | None = None) -> Probl
     with config.blame("run_params", "Nsamples"):
         if run.draws and run.max_samples and run.draws > run.max_samples:
             raise InputError(f"this is more than max_samples = {run.max_samples}. Lower it, or remove max_samples")
-        if (values := ndim * (run.chains or 4) * ((run.draws or 0) + (run.additional_samples or 0))) > MOST_VALUES:
+        draws = (run.chains or default_chains(run.threads)) * ((run.draws or 0) + (run.additional_samples or 0))
+        if (values := ndim * max(draws, run.ess or 0)) > MOST_VALUES:
             raise InputError(
                 f"the samples would hold {values:.2g} numbers, and the limit is {MOST_VALUES:.0e}. Ask for fewer"
             )

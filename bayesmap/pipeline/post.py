@@ -100,10 +100,6 @@ def write_products(folder: RunFolder, result: Result, config: RunConfig) -> Summ
         narrowed = narrowing(model, posterior.best, _tiling(config), skies)
         if config.run_params.figures:
             _draw(out, result, config, model, skies, narrowed)
-        else:
-            for path in folder.outputs():
-                if path.suffix == ".png":  # of a resumed run, whose samples may since have changed
-                    path.unlink()
         for sky in skies:
             _write_sky(out, sky, config.params.nside, narrowed)
 

@@ -74,14 +74,12 @@ def _continued(config: RunConfig, stored: Result) -> NutsSettings | None:
     settings, chains = sampler_settings(config), stored.posterior.chains
     if not (isinstance(settings, NutsSettings) and chains):
         return None
-    length = chains.order.shape[1]
+    (count, length), most = chains.order.shape, settings.most_draws
+    settings = replace(settings, chains=count)
     if more := config.run_params.additional_samples:
-        return replace(settings, draws=length + more, max_draws=max(settings.most_draws, length + more))
-    return (
-        replace(settings, draws=max(length, settings.draws))
-        if stored.posterior.shortfalls and length < settings.most_draws
-        else None
-    )
+        return replace(settings, draws=length + more, max_draws=max(most, length + more))
+    gave_up = stored.posterior.shortfalls and length < most and not chains.crowded
+    return replace(settings, draws=max(length, settings.draws)) if gave_up else None
 
 
 def _infer(problem: Problem, settings: NestedSettings | NutsSettings, folder: RunFolder, began: float) -> Result:
@@ -115,7 +113,10 @@ def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began:
 
         result = read_result(path) if path.exists() else None
         if settings := _continued(config, result) if result else sampler_settings(config):
+            if result and not (folder.path / CHECKPOINT).exists():
+                log.info("there is no checkpoint, so the chains are drawn again from their start")
             result = _infer(problem, settings, folder, began)
+            folder.remove_figures()  # of any earlier samples
         else:
             log.info("the sampling has already finished")
         assert result

@@ -66,7 +66,7 @@ def _modes(chains: Chains, skies: list[SkyPosterior]) -> list[Summary]:
 def _warnings(result: Result, model: Model, piled: dict[str, float]) -> list[str]:
     posterior, spectra, warnings = result.posterior, result.spectra, []
     if posterior.shortfalls:
-        remedy = "Raise max_samples and run with --resume" if posterior.chains else "Raise nlive"
+        remedy = "For more draws, raise max_samples and run with --resume" if posterior.chains else "Raise nlive"
         warnings.append(f"NOT CONVERGED: {'; '.join(posterior.shortfalls)}. {remedy}.")
     if posterior.likelihood_error > LIKELIHOOD_TOLERANCE:
         warnings.append(

@@ -98,6 +98,9 @@ def _validated(name: str, config: RunConfig, design: Sweep) -> _Run:
     with config.blame("inj", "inj_only"):
         if config.inj.inj_only:
             raise InputError("a sweep fits each of its runs. Remove this key")
+    with config.blame("run_params", "additional_samples"):
+        if config.run_params.additional_samples:
+            raise InputError("a sweep would add them at every restart. Extend single runs with `run --resume`")
     problem = resolve_problem(config)
     resolved, ndim = problem.data.config, problem.model.ndim
     params = resolved.params

@@ -1,0 +1,1 @@
+"""Scripts that turn the sweeps of ``params/`` into the figures and tables of the manual."""
