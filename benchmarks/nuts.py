@@ -17,6 +17,7 @@ from bayesmap.pipeline.inputs import resolve_problem
 def ini(l_a: int, prior: str = "isotropic", years: int = 1) -> str:
     """The paper's source, away from its position there."""
     text = CASES[16].read_text().replace("31557600 / 4", f"31557600 * {years}").replace("nlive = 500", "sampler = nuts")
+    text = text.replace("fs = 0.25", "fs = 0.025") if years > 1 else text  # only to shorten the simulation
     text = text.replace("'theta': pi/2, 'phi': pi/2", "'theta': 1.9, 'phi': 0.6")
     return text.replace("\nlmax = 8", f"\nlmax = {l_a // 2}\nsky_prior = {prior}")
 

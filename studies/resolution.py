@@ -74,7 +74,7 @@ def spot_against_degree(runs: pd.DataFrame, title: str) -> Figure:
     axes.set_xticks(degrees, map(str, degrees))
     axes.set_xticks([], minor=True)
     axes.legend(fontsize=9)
-    table = runs.pivot_table("sp.mean", "l_a", "omega0")
+    table = runs.pivot_table("sp.mean", "l_a", "omega0").rename(columns=str)
     show(title, table.assign(ideal=[ideal_spot(l_a) for l_a in degrees], eq7=[sp_heuristic(l_a) for l_a in degrees]))
     return figure
 
@@ -125,8 +125,10 @@ def zonal_multipoles(folder: Path) -> Figure:
     figure.subplots(8, 8)
     style = {"plot_datapoints": False, "plot_density": False, "fill_contours": True, "smooth": 1.0, "max_n_ticks": 3}
     labels = [f"$a_{{{l},0}}$" for l in degrees]
-    corner.corner(draws, fig=figure, labels=labels, levels=(0.68, 0.95), color="C0", labelpad=0.1, **style)
     injected = PointSources(sky_of(folder).sources).cut(6).multipoles(np.empty(0), 8)[degrees * (degrees + 1)]
+    both = np.vstack([draws, injected])
+    style["range"] = np.column_stack([both.min(axis=0) - 0.01, both.max(axis=0) + 0.01])
+    corner.corner(draws, fig=figure, labels=labels, levels=(0.68, 0.95), color="C0", labelpad=0.1, **style)
     corner.overplot_lines(figure, injected, color="C3", linewidth=0.8)
     figure.text(0.95, 0.9, "Run 116: 68% and 95% regions\nred: the injected sky", ha="right", size=14)
     show("run 116", pd.DataFrame({"mean": draws.mean(0), "std": draws.std(0), "injected": injected}, degrees))
