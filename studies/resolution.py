@@ -167,6 +167,7 @@ def crossing(probability: pd.Series) -> float:
 
 def threshold() -> None:
     runs = read_sweep_table("resolution_threshold")
+    runs["omega0"] = 10 ** runs["parameters.powerlaw_sph.log_omega0.truth"]
     offsets = [separation(sky_of(folder).resolution.peak, SOURCE) for folder in runs.folder]
     runs["source"] = [np.mean(offset < NEAR) for offset in offsets]
     runs["axis"] = [np.mean(np.minimum(offset, np.pi - offset) < NEAR) for offset in offsets]

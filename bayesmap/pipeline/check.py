@@ -12,8 +12,8 @@ def _cost(problem: Problem) -> str:
     samples, bins = len(tiling.times) * tiling.filled, len(tiling.times) * len(tiling.freqs)
     if (run := config.run_params).sampler == "nuts":
         points = max(4.0 * (run.ess or 400), (run.chains or 4) * (run.draws or 0))
-        calls = 3e4 + 200 * ndim + 20 * points
-        sampling = 8 + (5e-5 + 7e-7 * ndim) * calls
+        calls = 2e4 + 350 * ndim + 10 * points
+        sampling = 10 + (5e-5 + 9e-7 * ndim) * calls
     else:
         points = run.nlive * (25 + 9 * max(ndim - 3, 0) ** 0.5)
         calls = points * 11 * (run.rounds or default_rounds(ndim))
