@@ -182,13 +182,13 @@ def threshold() -> None:
         axes.axhline(SURE, linestyle=":", **GUIDE)
         axes.set(xscale="log", xlabel=OMEGA, title=f"{L_A} = {l_a}", ylim=(0, 1.03))
     figure.axes[0].set_ylabel("probability that the peak is within 30°")
-    figure.axes[0].legend(fontsize=9, loc="upper left")
+    figure.axes[0].legend(fontsize=9, loc="lower right")
     figure.suptitle("Solid: of the source or its antipode. Dashed: of the source")
     save(figure, "threshold")
 
     thresholds = means.groupby(["l_a", "months"]).agg(lambda own: crossing(own.droplevel([0, 1])))
     per_omega = (runs["snr.total"] / runs.omega0).groupby([runs.l_a, runs.months]).mean()
-    show("thresholds", thresholds.join(thresholds.mul(per_omega, axis=0), rsuffix=" as a signal-to-noise ratio"))
+    show("thresholds", thresholds.join(thresholds.mul(per_omega, axis=0).add_suffix(" as a signal-to-noise ratio")))
 
 
 if __name__ == "__main__":
