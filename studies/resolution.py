@@ -130,6 +130,7 @@ def zonal_multipoles(folder: Path) -> Figure:
     style["range"] = np.column_stack([both.min(axis=0) - 0.01, both.max(axis=0) + 0.01])
     corner.corner(draws, fig=figure, labels=labels, levels=(0.68, 0.95), color="C0", labelpad=0.1, **style)
     corner.overplot_lines(figure, injected, color="C3", linewidth=0.8)
+    figure.subplots_adjust(left=0.08, bottom=0.08)
     figure.text(0.95, 0.9, "Run 116: 68% and 95% regions\nred: the injected sky", ha="right", size=14)
     show("run 116", pd.DataFrame({"mean": draws.mean(0), "std": draws.std(0), "injected": injected}, degrees))
     return figure
