@@ -77,7 +77,7 @@ class Mode:
 
     def images(self, target: Target) -> np.ndarray:
         """The symmetries (image, dimension) that give separate copies of the mode, starting with the identity."""
-        return target.symmetries[(target.symmetries[:, self.symmetric] > 0).all(axis=1)]
+        return target.symmetries[target.sparing(self.symmetric)]
 
 
 def heavy(modes: list[Mode]) -> np.ndarray:
@@ -102,7 +102,7 @@ def _principal_widths(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def outline(target: Target, group: Group, least_walkers: int) -> Mode:
     """The mode of a `group`, with a walker at the end of each chain, or more. A lone draw is taken as its maximum."""
     draws, symmetric = spread(group.draws, min(len(group.draws), 2000)), group.symmetric
-    own = target.symmetries[(target.symmetries[:, ~symmetric] > 0).all(axis=1)]
+    own = target.symmetries[target.sparing(~symmetric)]
     centre = draws.mean(axis=0) * own.mean(axis=0)
     values, gradients = target.with_gradient(draws)
     stride = -(-len(draws) // int(np.clip(len(draws) // 8, 2, 24)))
@@ -133,10 +133,7 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, target: Target, modes: list[Mode]) -> Self:
         """The cells of `modes` and of their images."""
-        rows = [
-            (mode.centre, mode.whitener, mode.log_volume, (target.symmetries[:, mode.symmetric] > 0).all(axis=1))
-            for mode in modes
-        ]
+        rows = [(mode.centre, mode.whitener, mode.log_volume, target.sparing(mode.symmetric)) for mode in modes]
         padded = rows + rows[:1] * (MOST_MODES - len(rows))
         return cls._make([*map(np.array, zip(*padded, strict=True)), len(modes)])
 

@@ -33,6 +33,10 @@ class Target:
         """Whether a mirror or a symmetry acts on each coordinate, (dimension,)."""
         return np.concatenate([self.mirrors, self.symmetries]).min(axis=0) < 0
 
+    def sparing(self, coordinates: np.ndarray) -> np.ndarray:
+        """Whether each symmetry, (symmetry,), leaves alone all that are marked in `coordinates` (dimension,)."""
+        return self.symmetries[:, coordinates].min(axis=1, initial=1) > 0
+
     def log_posterior(self, z: Array) -> Array:
         """Of one z, up to ln Z + (ndim / 2) ln 2π."""
         return self.log_likelihood(z) - z @ z / 2
