@@ -29,9 +29,10 @@ def _config(path: str) -> Any:
 
 
 def _report(summary: dict[str, Any], folder: str) -> int:
+    from bayesmap.pipeline.map_products import describe_maps
     from bayesmap.pipeline.summary import describe
 
-    print(f"{describe(summary)}\nThe files are in {folder}")
+    print(f"{(describe_maps if 'maps' in summary else describe)(summary)}\nThe files are in {folder}")
     return SUCCESS if summary["diagnostics"]["converged"] else NOT_CONVERGED
 
 
@@ -77,6 +78,21 @@ def _simulate(arguments: argparse.Namespace) -> int:
     from bayesmap.pipeline.simulate import simulate
 
     print(simulate(config, arguments.overwrite))
+    return SUCCESS
+
+
+def _map(arguments: argparse.Namespace) -> int:
+    began, config = time.perf_counter(), _config(arguments.ini)
+    from bayesmap.pipeline.mapping import run_map
+
+    return _report(run_map(config, arguments.overwrite, began), config.run_params.out_dir)
+
+
+def _forecast(arguments: argparse.Namespace) -> int:
+    config = _config(arguments.ini)
+    from bayesmap.pipeline.forecast import describe_forecast, forecast, forecast_folder
+
+    print(f"{describe_forecast(forecast(config, arguments.overwrite))}\nThe files are in {forecast_folder(config)}")
     return SUCCESS
 
 
@@ -156,7 +172,10 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--resume", action="store_true", help="continue the run in out_dir")
     command(_check, "ini", "FILE.ini", "validate, and print the settings, the signal-to-noise ratio and the cost")
     simulate = command(_simulate, "ini", "FILE.ini", "write the injection to data.h5")
-    for own in (run, simulate):
+    mapping = command(_map, "ini", "FILE.ini", "make the maximum-likelihood map from a network's correlations")
+    forecast = command(_forecast, "ini", "FILE.ini", "signal-to-noise ratios, N_l and sensitivity curves, without data")
+    forecast.add_argument("--overwrite", action="store_true", help="replace the forecast in out_dir")
+    for own in (run, simulate, mapping):
         own.add_argument("--overwrite", action="store_true", help="replace the run in out_dir")
     command(_post, "run_dir", "RUN_DIR", "remake the maps, metrics and figures of a run")
     metrics = command(_metrics, "path", "RUN_DIR_OR_MAP.fits", "the resolution metrics SP and TP")

@@ -149,7 +149,7 @@ def test_settings_that_disagree_with_the_file(ini, cli, changes, words):
     reading = {"params__load_data": 1, "params__datafile": "out/data.h5"}
     status, _, error = cli("check", ini(**reading, **changes))
     assert status == 2 and words in error
-    assert resolve_data(read_ini(ini(**reading, params__duration=3e5))).loaded.duration == 3e5
+    assert resolve_data(read_ini(ini(**reading, params__duration=3e5))).loaded[0].duration == 3e5
 
 
 @pytest.mark.parametrize("nest", [False, True])

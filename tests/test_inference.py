@@ -10,10 +10,11 @@ from scipy import optimize, special
 from bayesmap.arrays import jax
 from bayesmap.data import segment
 from bayesmap.inference import Likelihood, NestedSettings, fast_likelihood, fit, fitting
-from bayesmap.inference.compression import gauss_nodes, rough_likelihood
+from bayesmap.inference.compression import rough_likelihood
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.nested import run_nested
 from bayesmap.instrument import AET, LISA, point_response
+from bayesmap.instrument.interpolation import gauss_nodes
 from bayesmap.models import InstrumentNoise, Model, SqrtHarmonicSky
 from bayesmap.simulation import simulate
 from tests.builders import NOISE, likelihood_of, model_of, point, strain_psd, truth

@@ -6,16 +6,15 @@ from numpy.testing import assert_allclose
 
 from bayesmap.data import plan_tiling
 from bayesmap.inference import SkyPosterior
-from bayesmap.inference.likelihood import full_grid
 from bayesmap.inference.narrowing import narrowing
-from bayesmap.instrument import LISA, XYZ, YEAR
+from bayesmap.instrument import AET, LISA, YEAR, Network
 from bayesmap.instrument.hermitian import unpack
 from bayesmap.models import Background, InstrumentNoise, Model, PowerLaw, SqrtHarmonicSky
 from bayesmap.models.priors import Uniform
 from bayesmap.sphere.harmonics import angular_power
 from tests.builders import model_of, point, truth
 
-TILING = plan_tiling(LISA, XYZ, 0, YEAR, 0.025, 1e5, 2e-4, 1e-2)
+TILING = plan_tiling(Network.of([LISA]), 0, YEAR, 0.025, 1e5, 2e-4, 1e-2)
 
 
 def source(sky, omega):
@@ -61,17 +60,16 @@ def test_a_narrow_posterior_beyond_the_band_limit_is_not_called_measured(isotrop
 
 
 def test_the_direct_narrowing_is_that_of_the_fisher_matrix_of_all_bins():
-    sky, tiling = SqrtHarmonicSky(2), plan_tiling(LISA, XYZ, 0, YEAR, 0.025, 2e5, 1e-3, 1.3e-3)
+    sky, tiling = SqrtHarmonicSky(2), plan_tiling(Network.of([LISA]), 0, YEAR, 0.025, 2e5, 1e-3, 1.3e-3)
     model, best = model_of(sky), source(sky, 1e-7)
-    draws, grid = prior_draws(model), full_grid(tiling)
+    draws, grid = prior_draws(model), tiling.grid
     spread = sky.multipoles(draws[:, 4:], 4).std(axis=0)[1:]
 
     psd = model.backgrounds[0].spectrum.strain_psd(grid.freqs, best[2:4])
     by_mode = np.array([unpack(psd * packed) for packed in grid.response(np.eye(25))(np.eye(25))])
     signal = np.tensordot(sky.multipoles(best[4:], 4), by_mode, axes=1)
     noises = [
-        10**level * t + 0 * signal
-        for level, t in zip(best[:2], LISA.noise_templates(grid.freqs, grid.tdi), strict=True)
+        10**level * t + 0 * signal for level, t in zip(best[:2], LISA.noise_templates(grid.freqs, AET), strict=True)
     ]
     tilt = np.log(grid.freqs / 25)[:, None, None]
     changes = [*np.log(10) * np.array(noises), tilt * signal, np.log(10) * signal, *by_mode[1:]]

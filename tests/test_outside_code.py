@@ -55,7 +55,9 @@ def fit_file(ini, cli, datafile, **changes):
 
 def test_hotpixel_recovers_all_four_parameters(ini, cli, datafile):
     place = {"powerlaw_hotpixel": {"theta": THETA, "phi": PHI}}
-    summary = fit_file(ini, cli, datafile, params__model="noise+powerlaw_hotpixel", params__fixedvals=place)
+    summary = fit_file(
+        ini, cli, datafile, params__model="noise+powerlaw_hotpixel", params__fixedvals=place, run_params__figures=0
+    )
     truths = [np.log10(9e-42), np.log10(3.6e-49), 2 / 3, np.log10(OMEGA)]
     widths = [0.002, 0.01, 0.02, 0.06]  # so that no wide posterior passes
     for found, truth, width in zip(summary["parameters"].values(), truths, widths, strict=True):
@@ -64,7 +66,7 @@ def test_hotpixel_recovers_all_four_parameters(ini, cli, datafile):
 
 
 def test_harmonic_sky_peaks_at_the_source(ini, cli, datafile):
-    quick = {"run_params__nlive": 180, "run_params__rounds": 3}
+    quick = {"run_params__sampler": "nuts", "run_params__ess": 100, "run_params__figures": 0}
     summary = fit_file(ini, cli, datafile, params__model="noise+powerlaw_sph", params__lmax=8, **quick)
     sky = summary["skies"]["powerlaw_sph"]
     assert np.degrees(separation(unit_vector(**sky["peak"]), unit_vector(THETA, PHI))) < 5

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from bayesmap.config.ini import RunConfig
-from bayesmap.config.options import SECTIONS
+from bayesmap.config.options import FIT_SECTIONS
 from bayesmap.config.values import parse_value
 from bayesmap.errors import InputError, unknown
 
@@ -27,7 +27,7 @@ class Key(NamedTuple):
 
 
 def _names(section: str) -> list[str]:
-    return [(info.alias or name).lower() for name, info in SECTIONS[section].model_fields.items()]
+    return [(info.alias or name).lower() for name, info in FIT_SECTIONS[section].model_fields.items()]
 
 
 def _dictionary(text: str) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def resolve_key(typed: str, base: Typed) -> Key:
     words = [word.strip() for word in typed.lower().split(".")]
     if words[0] == "priors" and len(words) > 1:
         return Key("priors", ".".join(words[1:]))
-    sections = [words.pop(0)] if words[0] in SECTIONS and len(words) > 1 else list(SECTIONS)
+    sections = [words.pop(0)] if words[0] in FIT_SECTIONS and len(words) > 1 else list(FIT_SECTIONS)
     keys = [Key(section, words[0], tuple(words[1:])) for section in sections if words[0] in _names(section)]
     keys = keys or [key for key in _entries(base) if key.section in sections and key.inner[-len(words) :] == (*words,)]
     if not keys:

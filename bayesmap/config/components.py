@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from bayesmap.config.detectors import build_detectors, detector_named, known_detectors
 from bayesmap.config.ini import RunConfig
 from bayesmap.config.values import parse_call
 from bayesmap.errors import InputError, unknown
-from bayesmap.instrument import DETECTORS, Detector
+from bayesmap.instrument import Detector
 from bayesmap.io.skymaps import read_sky
-from bayesmap.models import Background, Component, InstrumentNoise, Model, Prior, Sky, SqrtHarmonicSky
+from bayesmap.models import Background, Component, InstrumentNoise, Model, Prior, Sky, SqrtHarmonicSky, noise_of
 from bayesmap.models.components import NoiseLevels
 from bayesmap.models.names import SKIES, SPECTRA, Values, squared_sky
 from bayesmap.models.parameters import Part
@@ -26,19 +27,6 @@ _FITTED = (
 )
 _MOST_COMPONENTS = 16
 _LARGEST_VALUE = 70  # parameters are logarithms, slopes and b_lm, and larger ones overflow
-
-
-def build_detectors(config: RunConfig) -> list[Detector]:
-    """The detectors of a run."""
-    params = config.params
-    with config.blame("params", "detectors"):
-        for name in (names := params.detectors.split("+")):
-            if name not in DETECTORS:
-                raise unknown("detector", name, DETECTORS)
-        if len(set(names)) < len(names):
-            raise InputError("a detector is named twice")
-    detectors = [DETECTORS[name] for name in names]
-    return [d.frozen_at(params.tstart or 0.0) for d in detectors] if params.lisa_config == "stationary" else detectors
 
 
 def _kind(name: str) -> str:
@@ -60,7 +48,7 @@ def _component_names(text: str, choices: tuple[str, ...]) -> list[str]:
     if len(names) > _MOST_COMPONENTS:
         raise InputError(f"there can be at most {_MOST_COMPONENTS} components")
     if sum("_" not in _kind(name) for name in names) > 1:
-        raise InputError("there can be only one noise component")
+        raise InputError("there can be only one noise component. In a network it stands for every detector's")
     return names
 
 
@@ -106,12 +94,12 @@ def _given(part: Part, values: Values) -> dict[str, float]:
 
 
 def _component(
-    name: str, config: RunConfig, values: Values, cut: int | None, fitted: bool
+    name: str | InstrumentNoise, config: RunConfig, values: Values, cut: int | None, fitted: bool
 ) -> tuple[Component, dict[str, float]]:
     """The component of that name and its fixed parameters. A sky without parameters is `cut` at an l_b."""
     component: Component
-    if "_" not in _kind(name):
-        component, given = InstrumentNoise(name), _given(NoiseLevels(), values)
+    if isinstance(name, InstrumentNoise):
+        component, name, given = name, name.name, _given(NoiseLevels(), values)
     else:
         spectrum_name, sky_name = _kind(name).split("_")
         spectrum = SPECTRA[spectrum_name](config.params.fref)
@@ -136,15 +124,43 @@ def _component(
     return component, {f"{name}.{parameter}": value for parameter, value in given.items()}
 
 
+def _noise_entries(name: str, config: RunConfig, table: Mapping[str, Any], fitted: bool) -> dict[str, Any]:
+    """The entry of `table` for each detector's share of the noise `name`, or the nominal levels where it needs some.
+
+    An entry is tagged with its detector. Without a tag it is that of a lone detector, or else LISA's.
+    """
+    detectors, known, given = build_detectors(config), known_detectors(config), {}
+    for key, entry in sorted(table.items(), key=lambda item: len(item[0])):
+        if key.lower() == name:
+            owner = detectors[0].name if len(detectors) == 1 else "lisa"
+            if owner not in (detector.name for detector in detectors):
+                raise InputError(f"whose is the entry {key}? Name it as in {name}-{detectors[0].name}")
+        elif key.lower().startswith(f"{name}-"):
+            owner = detector_named(key[len(name) + 1 :], known).name
+        else:
+            continue
+        if owner in given:
+            raise InputError(f"the noise of {owner} is given twice. Remove one of the two")
+        given[owner] = entry
+    nominal = not fitted or _kind(name) == "fixednoise"
+    return {
+        noise.name: given.get(d.name, {"Np": d.noise.position, "Na": d.noise.acceleration} if nominal else {})
+        for noise, d in zip(noise_of(detectors, name), detectors, strict=True)
+    }
+
+
 def _components(
     names: list[str], config: RunConfig, table: Mapping[str, Any], cut: int | None, fitted: bool
 ) -> tuple[list[Component], dict[str, float]]:
     components, fixed = [], dict[str, float]()
     for name in names:
-        with _values_for(name, table) as values:
-            component, own = _component(name, config, values, cut, fitted)
-        components.append(component)
-        fixed |= own
+        is_noise = "_" not in _kind(name)
+        entries = _noise_entries(name, config, table, fitted) if is_noise else table
+        for each in noise_of(build_detectors(config), name) if is_noise else [name]:
+            with _values_for(each if isinstance(each, str) else each.name, entries) as values:
+                component, own = _component(each, config, values, cut, fitted)
+            components.append(component)
+            fixed |= own
     return components, fixed
 
 
@@ -193,7 +209,9 @@ def build_model(config: RunConfig) -> Model:
     detectors = build_detectors(config)
     with config.blame("params", "fixedvals"):
         for key in params.fixedvals:
-            if key.lower() not in names:
+            if key.lower() not in names and not any(
+                key.lower().startswith(f"{n}-") for n in names if "_" not in _kind(n)
+            ):
                 raise unknown("component", key, names)
         cut = params.lmax if params.model_basis == "sph" else None
         components, fixed = _components(names, config, params.fixedvals, cut, fitted=True)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from bayesmap.config.options import SECTIONS, Inj, Params, RunParams, Section
+from bayesmap.config.options import SECTIONS, Inj, Map, Params, RunParams, Section
 from bayesmap.errors import InputError, unknown
 
 Settings = dict[str, dict[str, Any]]
@@ -34,6 +34,7 @@ class RunConfig:
     params: Params
     inj: Inj
     run_params: RunParams
+    map: Map
     priors: dict[str, str] = field(default_factory=dict)  # as typed, by ``component.parameter``
     inert: tuple[str, ...] = ()  # the keys that were given but change nothing
     text: str = ""

@@ -1,5 +1,6 @@
 """The kinds of value that ini keys take. Each reads the text of an ini, and passes on a value that is already read."""
 
+import re
 from collections.abc import Callable
 from configparser import ConfigParser
 from pathlib import Path
@@ -42,6 +43,12 @@ def _path(text: str) -> str:
     return str(Path(_text(text)).expanduser())
 
 
+def _files(text: str) -> str:
+    """One path, or several as they were typed."""
+    several = text[0] in "[({" or re.search(r"""['"]\s*,|,\s*\n""", text)
+    return text if several else _path(text)
+
+
 def _table(text: str) -> dict[str, Any]:
     value = parse_value(text)
     if not isinstance(value, dict):
@@ -66,5 +73,6 @@ Count = Annotated[int, _from_text(_number)]
 Switch = Annotated[bool, _from_text(_switch)]
 Text = Annotated[str, _from_text(_text)]
 File = Annotated[str, _from_text(_path)]
+Files = Annotated[str, _from_text(_files)]
 Names = Annotated[str, _from_text(lambda text: "".join(_text(text.replace("\n", " ")).lower().split()))]
 Table = Annotated[dict[str, Any], _from_text(_table), PlainSerializer(repr)]

@@ -5,14 +5,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from bayesmap.config.kinds import Count, File, Names, Number, Switch, Table, Text, one_of
+from bayesmap.config.kinds import Count, File, Files, Names, Number, Switch, Table, Text, one_of
 from bayesmap.errors import unknown
 
 MOST_SAMPLES = 100_000_000
 """In each channel of a series: twelve years at 0.25 Hz."""
 
 MOST_BINS = 20_000_000
-"""Segments times frequencies."""
+"""Segments times frequencies, over the number of detectors or, in a fit, over its square."""
 
 MOST_DRAWS = 1_000_000
 """Of each chain."""
@@ -83,19 +83,24 @@ class Params(Section):
     model_basis: Annotated[str, one_of("pixel", "sph")] = option(
         "pixel", "`pixel` fits a `hotpixel` as an exact point, and `sph` cuts it at `lmax`."
     )
-    detectors: Names = option("lisa", "The detector. This version has `lisa`.")
+    detectors: Names = option(
+        "lisa", "`lisa`, `taiji`, `taiji-m`, `taiji-c`, `tianqin` or one of `triangles`, joined by `+`."
+    )
+    triangles: Table | None = option(
+        None, "`{name: {property: value}}`: [detectors of your own](network.md#your-own-triangle)."
+    )
     lisa_config: Annotated[str, one_of("orbiting", "stationary")] = option(
-        "orbiting", "`orbiting`, or `stationary`: frozen at `tstart`."
+        "orbiting", "`orbiting`, or `stationary`: every detector is frozen at `tstart`."
     )
     tdi_lev: Annotated[str, one_of("michelson", "xyz", "aet")] = option(
         "xyz", "`michelson`, `xyz` or `aet`: the simulated channels. All give the same posterior."
     )
     tdi_gen: Count | None = option(None, "Generation of TDI: 1, unless the file says otherwise.", ge=1, le=2)
     nside: Count = option(
-        32, "HEALPix resolution of the maps that are written. The fit does not use it.", ge=1, le=1024
+        32, "HEALPix resolution of the maps that are written, and of `basis = pixel`. No fit uses it.", ge=1, le=1024
     )
     load_data: Switch = option(False, "Read `datafile`, and simulate nothing.")
-    datafile: File | None = option(None, "HDF5 or text: see [Files](files.md).")
+    datafile: Files | None = option(None, "HDF5 or text, one for each detector: see [Files](files.md#time-series).")
     datatype: Annotated[Literal["strain", "doppler"] | None, one_of("strain", "doppler")] = option(
         None, "`strain` or `doppler` (fractional frequency). Text needs it. HDF5: `doppler`; a simulation: `strain`."
     )
@@ -120,7 +125,9 @@ class Inj(Section):
         None, "`pixel` injects skies exactly. `sph`, the default with `inj_lmax`, cuts them at that or at `lmax`."
     )
     snr: Number | None = option(
-        None, "Scale all backgrounds to this signal-to-noise ratio. A lone one needs no `omega0`.", gt=0
+        None,
+        "Scale all backgrounds to this [ratio](network.md#signal-to-noise-ratios). A lone one needs no `omega0`.",
+        gt=0,
     )
     inj_only: Switch = option(False, "Make `run` stop after the simulation, like `simulate`.")
 
@@ -214,4 +221,24 @@ class RunParams(Section):
         return name if name in colormaps else spelling[name.lower()]
 
 
-SECTIONS: dict[str, type[Section]] = {"params": Params, "inj": Inj, "run_params": RunParams}
+class Map(Section):
+    """The maximum-likelihood map, and the forecast."""
+
+    basis: Annotated[str | None, one_of("harmonic", "pixel")] = option(
+        None, "`harmonic`, the default, is exact. `pixel` is the network paper's operator, at `nside`."
+    )
+    lmax: Count | None = option(
+        None, "Highest multipole of the power: 8. With `basis = pixel` that of C_l only: twice `nside`, up to 16.", ge=0
+    )
+    alpha: Number | None = option(None, "The assumed slope of Ω: that of the injection, or else 2/3.", ge=-10, le=10)
+    keep: Number | None = option(None, "The share of singular values kept. By default the data choose.", gt=0, le=1)
+    regularisation: Annotated[str | None, one_of("truncate", "clamp")] = option(
+        None, "`truncate`, the default, drops the other singular values. `clamp` raises them to the last one kept."
+    )
+    realisations: Count | None = option(None, "Independent simulations to map: 1.", ge=1, le=100_000)
+
+    cosmetic = ("basis", "lmax", "alpha", "keep", "regularisation", "realisations")
+
+
+FIT_SECTIONS: dict[str, type[Section]] = {"params": Params, "inj": Inj, "run_params": RunParams}
+SECTIONS = FIT_SECTIONS | {"map": Map}

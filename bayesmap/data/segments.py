@@ -1,108 +1,122 @@
 """Spectra of consecutive stretches of a series, as independent complex Gaussian numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from bayesmap.data.series import TimeSeries
-from bayesmap.data.whitening import FILTER_CYCLES, Whitener, design_frequencies, filter_length
+from bayesmap.data.tiling import Tiling, plan_tiling
+from bayesmap.data.whitening import Whitener, design_frequencies
 from bayesmap.errors import InputError
-from bayesmap.instrument.detector import Detector
-from bayesmap.instrument.tdi import TDI
-
-NULL_DEPTH = 0.02
-"""Frequencies so near a TDI null that less than this share of the power is left are not analysed."""
-
-
-@dataclass(frozen=True, eq=False)
-class Tiling:
-    """How a series is cut up. The segments share all usable samples equally, and are padded with zeros to `length`."""
-
-    detector: Detector
-    tdi: TDI  # the A, E and T combinations of the series' channels
-    times: np.ndarray  # (time,), the middle of each segment [s]
-    freqs: np.ndarray  # (freq,) [Hz]
-    fs: float  # [Hz]
-    length: int  # samples in a Fourier transform
-    filled: int  # samples of data in a segment
-    taps: int  # of the whitening filter, which uses up half as many samples at each end
-
-    @property
-    def span(self) -> float:
-        """The time that a segment's data cover [s]."""
-        return self.filled / self.fs
-
-    @property
-    def weight(self) -> float:
-        """The independent measurements that one time and frequency are worth: just under 1."""
-        return self.filled / self.length
+from bayesmap.instrument.network import Network, channels
+from bayesmap.instrument.response import phasor
+from bayesmap.instrument.tdi import spun
+from bayesmap.parallel import in_parallel
 
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """Fourier amplitudes `spectra` (time, freq, channel) [Hz^-1/2], whose mean d d† is the one-sided covariance."""
+    """Fourier amplitudes `spectra` (time, freq, channel) [Hz^-1/2], whose mean d d† is the one-sided covariance.
+
+    The channels are those of the tiling's network, and zero where their detector is off.
+    """
 
     tiling: Tiling
     spectra: np.ndarray
 
 
-def plan_tiling(
-    detector: Detector, tdi: TDI, start: float, duration: float, fs: float, seglen: float, fmin: float, fmax: float
-) -> Tiling:
-    """The tiling of `duration` [s] of data from `start` [s], sampled at `fs` [Hz], for `fmin` to `fmax` [Hz]."""
-    if fmin >= fmax:
-        raise InputError(f"fmin = {fmin:g} Hz is not below fmax = {fmax:g} Hz. Lower fmin or raise fmax")
-    if fmax > fs / 2 * (1 + 1e-9):
-        raise InputError(f"fmax = {fmax:g} Hz is above the Nyquist frequency, {fs / 2:g} Hz. Lower fmax or raise fs")
-    if duration < seglen * (1 - 1e-9):
-        raise InputError(
-            f"duration = {duration:g} s is shorter than one segment, seglen = {seglen:g} s. "
-            "Raise duration or lower seglen"
-        )
-    if fmin * seglen < 1 - 1e-9:
-        raise InputError(f"fmin = {fmin:g} Hz is below 1/seglen = {1 / seglen:g} Hz. Raise fmin or seglen")
-    if fmin * duration < 2 * FILTER_CYCLES:
-        raise InputError(
-            f"duration = {duration:g} s holds fewer than {2 * FILTER_CYCLES} periods of fmin = {fmin:g} Hz. "
-            "Raise duration or fmin"
-        )
-    length, margin = round(seglen * fs), filter_length(duration, fs, seglen, fmin) // 2
-    freqs = fft.rfftfreq(length, 1 / fs)[: (length + 1) // 2]  # the Nyquist bin is real
-    freqs = freqs[(freqs >= fmin * (1 - 1e-9)) & (freqs <= fmax * (1 + 1e-9))]
-    freqs = freqs[tdi.null_depth(detector.arm_phase(freqs)).min(axis=0) > NULL_DEPTH]
-    if not freqs.size:
-        raise InputError(
-            f"no frequency bin from fmin = {fmin:g} to fmax = {fmax:g} Hz lies away from the TDI nulls. "
-            "Widen the band or raise seglen"
-        )
-    usable = round(duration * fs) - 2 * margin
-    count = -(-usable // length)
-    filled = usable // count
-    times = start + (margin + filled * np.arange(count) + (filled - 1) / 2) / fs
-    return Tiling(detector, tdi.as_aet(), times, freqs, fs, length, filled, 2 * margin + 1)
-
-
-def _nominal_spectra(tiling: Tiling) -> tuple[np.ndarray, np.ndarray]:
+def _nominal_spectra(series: TimeSeries, taps: int) -> tuple[np.ndarray, np.ndarray]:
     """The detector's noise as a smooth envelope and the depth of its nulls, each (channel, freq), for `Whitener`."""
-    detector, freqs = tiling.detector, design_frequencies(tiling.taps) * tiling.fs
+    detector, freqs = series.detector, design_frequencies(taps) * series.fs
     knots = np.geomspace(freqs[0], freqs[-1], 2000)
-    noise = np.einsum("fcc->cf", detector.noise_covariance(knots, tiling.tdi)).real
-    log_envelopes = np.log(noise / tiling.tdi.null_depth(detector.arm_phase(knots)))
+    noise = np.einsum("fcc->cf", detector.noise_covariance(knots, series.tdi)).real
+    log_envelopes = np.log(noise / series.tdi.null_depth(detector.arm_phase(knots)))
     envelopes = np.exp([np.interp(np.log(freqs), np.log(knots), values) for values in log_envelopes])
-    return envelopes, tiling.tdi.null_depth(detector.arm_phase(freqs))
+    return envelopes, series.tdi.null_depth(detector.arm_phase(freqs))
 
 
-def segment(series: TimeSeries, seglen: float, fmin: float, fmax: float) -> Segments:
-    """The spectra of `series` in segments of up to `seglen` [s], from `fmin` to `fmax` [Hz] inclusive.
+def _spectra(series: TimeSeries, tiling: Tiling, times: np.ndarray) -> np.ndarray:
+    """The amplitudes (time, freq, channel) of one detector's A, E and T, in the segments around `times` [s]."""
+    fs, rate = series.fs, series.detector.orbit.spin_rate
+    length, filled, margin = (round(seconds * fs) for seconds in (tiling.seglen, tiling.span, tiling.margin))
+    bins, taps = np.rint(tiling.freqs * tiling.seglen).astype(int), 2 * margin + 1
+    longest = slice(*max(series.runs, key=np.ptp))
+    whiteners = [
+        Whitener.design(channel[longest], taps, *nominal)
+        for channel, *nominal in zip(series.values, *_nominal_spectra(series, taps), strict=True)
+    ]
+    if rate:  # A and E are about to be mixed, so they need one filter
+        whiteners[1] = whiteners[0]
 
-    The series is whitened, cut with a rectangular window, and given its colour back.
+    exact = (times - series.start) * fs - (filled - 1) / 2 - margin
+    firsts = np.clip(np.rint(exact), 0, series.values.shape[1] - 2 * margin - filled).astype(int)
+    white = np.stack(
+        [
+            sliding_window_view(whitener(np.nan_to_num(channel)), filled)[firsts]
+            for whitener, channel in zip(whiteners, series.values, strict=True)
+        ]
+    )
+    if rate:
+        white = spun(white, -rate * (series.start + (firsts[:, None] + margin + np.arange(filled)) / fs))
+    spectra = [
+        fft.rfft(channel, length)[:, bins] / whitener.response(bins, length, filled)
+        for whitener, channel in zip(whiteners, white, strict=True)
+    ]
+    # Detectors that sample at other instants must still count the phase from the same one: the segment's middle.
+    shift = phasor(np.outer(exact - firsts + (filled - 1) / 2, 2 * np.pi * tiling.freqs / fs))
+    return np.stack(spectra, axis=-1) * (shift * np.sqrt(2 / (fs * filled)))[..., None]
+
+
+def tiling_of(series: Sequence[TimeSeries], seglen: float, fmin: float, fmax: float) -> Tiling:
+    """The tiling for all data of one or more detectors, which must overlap in time, at the lowest of their rates."""
+    network = Network.of([each.detector for each in series], [each.tdi for each in series])
+    start, fs = min(each.start for each in series), min(each.fs for each in series)
+    duration, stretches = (
+        max(each.start + each.duration for each in series) - start,
+        [each.stretches for each in series],
+    )
+    for each in series:
+        samples = round(seglen * fs) * each.fs / fs
+        if abs(samples - round(samples)) > 1e-3:
+            rates = ", ".join(f"{each.detector.name} {1 / each.fs:g} s" for each in series)
+            raise InputError(f"seglen = {seglen:g} s must be a multiple of every sampling step ({rates}). Change it")
+
+    def refuse_apart(together: np.ndarray) -> None:
+        for each, others in zip(series, together.sum(axis=1) - 1, strict=True):
+            if len(series) > 1 and not others:
+                spans = "; ".join(
+                    f"{s.detector.name} {s.stretches.min():.9g} to {s.stretches.max():.9g} s" for s in series
+                )
+                raise InputError(
+                    f"the data of {each.detector.name} overlap in time with no other detector's, for a whole segment "
+                    f"({spans}). Give files of the same period, whose times count from one epoch"
+                )
+
+    firsts, lasts = np.transpose([(own.min(), own.max()) for own in stretches])
+    refuse_apart(np.maximum.outer(firsts, firsts) <= np.minimum.outer(lasts, lasts))
+    tiling = plan_tiling(network, start, duration, fs, seglen, fmin, fmax, stretches)
+    refuse_apart(tiling.on.T @ tiling.on)
+    return tiling
+
+
+def cut(series: Sequence[TimeSeries], tiling: Tiling) -> Segments:
+    """The spectra of each detector's `series` in a `tiling`: whitened, cut into rectangles, and recoloured."""
+    spectra = np.zeros((len(tiling.times), len(tiling.freqs), tiling.network.size), complex)
+
+    def fill(k: int) -> None:
+        spectra[tiling.on[:, k], :, channels(k)] = _spectra(series[k].as_aet(), tiling, tiling.times[tiling.on[:, k]])
+
+    list(in_parallel(fill, range(len(series))))
+    return Segments(tiling, spectra)
+
+
+def segment(series: TimeSeries | Sequence[TimeSeries], seglen: float, fmin: float, fmax: float) -> Segments:
+    """The spectra of one `series`, or of one for each detector, in segments of up to `seglen` [s].
+
+    They reach from `fmin` to `fmax` [Hz] inclusive.
     """
-    tiling = plan_tiling(series.detector, series.tdi, series.start, series.duration, series.fs, seglen, fmin, fmax)
-    bins = np.rint(tiling.freqs * tiling.length / series.fs).astype(int)
-    spectra = []
-    for channel, *nominal in zip(series.as_aet().values, *_nominal_spectra(tiling), strict=True):
-        whitener = Whitener.design(channel, tiling.taps, *nominal)
-        white = whitener(channel)[: len(tiling.times) * tiling.filled].reshape(-1, tiling.filled)
-        spectra.append(fft.rfft(white, tiling.length)[:, bins] / whitener.response(bins, tiling.length, tiling.filled))
-    return Segments(tiling, np.stack(spectra, axis=-1) * np.sqrt(2 / (series.fs * tiling.filled)))
+    series = [series] if isinstance(series, TimeSeries) else series
+    return cut(series, tiling_of(series, seglen, fmin, fmax))

@@ -48,6 +48,8 @@ class Bridge:
     def _anneal(self, y: np.ndarray, betas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The sum of ln(posterior / outline) dβ along Hamiltonian moves from `y` (walker, dimension), (walker,)."""
         (ratio, slope), work = self._log_ratio(y), np.where(self._inside(y), 0, -np.inf)
+        if betas[0]:  # the stages follow the target's guide, whose correction is a step of its own at the posterior
+            work -= self._target.corrections(self._z(y))
         for last, beta in pairwise(betas[:-1]):
             work += (beta - last) * ratio
             stiffness = (1 - beta) * self._target.ndim**0.5 + beta * self._mode.widths / self._mode.step**2
@@ -62,7 +64,7 @@ class Bridge:
             accept = (gain > np.log(rng.random(len(y)))) & self._inside(trial)
             y, slope = np.where(accept[:, None], trial, y), np.where(accept[:, None], trial_slope, slope)
             ratio = np.where(accept, trial_ratio, ratio)
-        return work + (betas[-1] - betas[-2]) * ratio
+        return work + (betas[-1] - betas[-2]) * ratio + (self._target.corrections(self._z(y)) if betas[-1] else 0)
 
     def forward(self, rng: np.random.Generator) -> np.ndarray:
         """Works (walker,) from the outline to the posterior, with ⟨exp(work)⟩ = Z of the mode and its images."""

@@ -64,6 +64,9 @@ def advance(target: Target, cells: Cells, chain: Chain, steering: Steering, draw
     def log_density(x: Array) -> Array:
         return target.log_posterior(chain.z + chain.metric @ x)
 
+    def corrected(z: Array) -> Array:
+        return target.correction(z) if target.correction else jnp.zeros(())
+
     def holds(z: Array) -> Array:
         def compare(mode: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
             scores = cells.scores(target, mode, z)
@@ -72,16 +75,26 @@ def advance(target: Target, cells: Cells, chain: Chain, steering: Steering, draw
         highest, own = jax.lax.fori_loop(0, cells.size * steering.confined, compare, (-np.inf, -np.inf))
         return own >= highest
 
-    def draw(index: Array, carry: tuple[HMCState, Array, Array]) -> tuple[HMCState, Array, Array]:
-        state, step, rows = carry
+    def draw(index: Array, carry: tuple[HMCState, Array, Array, Array]) -> tuple[HMCState, Array, Array, Array]:
+        state, correction, step, rows = carry
         key = jax.random.fold_in(jax.random.key(seed, impl="rbg"), index)  # the default generator is slow on a CPU
         proposal, info = kernel(key, state, log_density, step, origin + 1, _MOST_DOUBLINGS)
         z = chain.z + chain.metric @ proposal.position
-        state, z = jax.lax.cond(holds(z), lambda: (proposal, z), lambda: (state, rows[index - 1, :-3]))
+        accepted, proposed = holds(z), corrected(z)
+        if target.correction:  # delayed acceptance: the trajectory followed a guide, and its error decides the rest
+            accepted &= jnp.log(jax.random.uniform(jax.random.fold_in(key, 1))) < proposed - correction
+        state, correction, z = jax.lax.cond(
+            accepted, lambda: (proposal, proposed, z), lambda: (state, correction, rows[index - 1, :-3])
+        )
         miss = jnp.nan_to_num(info.acceptance_rate) - steering.acceptance
         step = jnp.minimum(2.0, step * jnp.exp(steering.gain * miss / jnp.sqrt(1 + index / 4)))
-        return state, step, rows.at[index].set(jnp.hstack([z, step, info.num_integration_steps, info.is_divergent]))
+        return (
+            state,
+            correction,
+            step,
+            rows.at[index].set(jnp.hstack([z, step, info.num_integration_steps, info.is_divergent])),
+        )
 
     start = HMCState(origin, chain.value, chain.gradient @ chain.metric)
     rows = jnp.tile(jnp.hstack([chain.z, 0, 0, 0]), (LONGEST, 1))
-    return jax.lax.fori_loop(0, draws, draw, (start, chain.step, rows))[2]
+    return jax.lax.fori_loop(0, draws, draw, (start, corrected(chain.z), chain.step, rows))[3]

@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Chebyshev
-from scipy.linalg import eigh_tridiagonal
+from scipy.special import wrightomega
 
-from bayesmap.inference.likelihood import Likelihood
+from bayesmap.inference.likelihood import Likelihood, row_blocks
+from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.hermitian import cholesky, pack, unpack, whiten
-from bayesmap.models.components import Grid
+from bayesmap.instrument.interpolation import MOST_NODES, gauss_nodes
+from bayesmap.instrument.network import gauss_epochs
 
 Reference = Callable[[Grid], np.ndarray]
 """A packed covariance near that of the data, on any grid."""
@@ -24,46 +26,36 @@ Reference = Callable[[Grid], np.ndarray]
 FINEST_LEVEL = 10
 """Of `rough_likelihood`."""
 
-_MOST_NODES = 300  # along one axis; beyond this the axis is left uncompressed
-
 
 class Nodes(NamedTuple):
     """How finely the likelihood is resolved."""
 
-    times: int
+    times: float  # a fifth of them go to each stretch of data, and the rest to each year of its length
     freqs: int
-    digits: int  # of the response's multipoles
+    digits: int  # of the response
+    spins: int  # the harmonics of a detector's spin
 
 
-def gauss_nodes(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """The `count` nodes of Gaussian quadrature for a sum over `points`, and their Lagrange polynomials (node, point).
+def _stretched(grid: Grid) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """The frequencies on a scale on which the covariance bends evenly, and the way back from that scale.
 
-    With that many distinct points or fewer, the nodes are those points. The polynomials are None for the identity.
+    Spectra bend evenly in ln f, and the fringes of a baseline in f.
     """
-    distinct, which = np.unique(points, return_inverse=True)
-    if count > _MOST_NODES or count >= points.size:
-        return points, None
-    if count >= distinct.size:
-        return distinct, (which == np.arange(distinct.size)[:, None]).astype(float)
-    centre, scale = points.mean(), np.ptp(points)
-    x = (points - centre) / scale
-    basis = np.ones((count, x.size)) / np.sqrt(x.size)
-    for k in range(1, count):  # the orthonormal polynomials, by the Lanczos recurrence
-        basis[k] = x * basis[k - 1]
-        for _ in range(2):
-            basis[k] -= basis[:k] @ basis[k] @ basis[:k]
-        basis[k] /= np.linalg.norm(basis[k])
-    nodes, vectors = eigh_tridiagonal(basis**2 @ x, (basis[:-1] * basis[1:]) @ x)
-    return centre + scale * nodes, np.sqrt(x.size) * (vectors * vectors[0]).T @ basis
+    rate = np.pi / 2 * max((grid.baseline(pair).delay for pair in grid.network.pairs.values()), default=0)
+    if not rate:
+        return np.log(grid.freqs), np.exp
+    return np.log(grid.freqs) + rate * grid.freqs, lambda x: wrightomega(x + np.log(rate)) / rate
 
 
 def whitened_power(exact: Likelihood, covariance: np.ndarray) -> tuple[np.ndarray, float]:
     """U⁻¹ D U⁻†, packed like ``exact.power``, for the packed `covariance` U U†; and Σ w ln det of the covariance."""
-    covariance, whitened, logdet = np.broadcast_to(covariance, exact.power.shape), np.empty_like(exact.power), 0.0
-    for row, weights in enumerate(exact.weights):
-        whitened[:, :, row], row_logdet = whiten(covariance[:, :, row], exact.power[:, :, row])
-        logdet += weights @ row_logdet
-    return whitened, logdet
+    covariance, whitened = np.broadcast_to(covariance, exact.power.shape), np.empty_like(exact.power)
+
+    def fill(rows: slice) -> float:
+        whitened[:, :, rows], logdet = whiten(covariance[:, :, rows], exact.power[:, :, rows])
+        return np.vdot(exact.weights[rows], logdet)
+
+    return whitened, sum(map(fill, row_blocks(exact.weights)))
 
 
 class Compressor:
@@ -76,15 +68,19 @@ class Compressor:
     def __call__(self, nodes: Nodes) -> Likelihood:
         """The likelihood on these `nodes`."""
         exact, full = self.exact, self.exact.grid
-        steady = all(component.is_steady for component in exact.model.components)
-        times, in_time = gauss_nodes(0 * full.times if steady else full.detector.orbit.fold(full.times), nodes.times)
-        log_freqs, in_freq = gauss_nodes(np.log(full.freqs), nodes.freqs)
+        detectors, (scale, to_freqs) = full.network.detectors, _stretched(full)
+        steady = len(detectors) == 1 and all(component.is_steady for component in exact.model.components)
+        counts = (1, 0, 0) if steady else (max(1, nodes.times / 5), nodes.times * 4 / 5, nodes.spins)
+        in_time = gauss_epochs(detectors, full.epochs, *counts)
+        on_scale, in_freq = gauss_nodes(scale, nodes.freqs)
 
         def project(values: np.ndarray) -> np.ndarray:
-            values = values if in_time is None else in_time @ values
+            values = in_time.project(values)
             return values if in_freq is None else values @ in_freq.T
 
-        grid = replace(full, times=times, freqs=np.exp(log_freqs), tolerance=max(10.0**-nodes.digits, full.tolerance))
+        grid = replace(
+            full, epochs=in_time.nodes, freqs=to_freqs(on_scale), tolerance=max(10.0**-nodes.digits, full.tolerance)
+        )
         root, weights = cholesky(self.reference(grid)), project(exact.weights)
         power = pack(root @ unpack(project(self._whitened)) @ root.conj().mT)
         logdet = 2 * np.log(np.diagonal(root, axis1=-2, axis2=-1).real).sum(axis=-1)
@@ -94,19 +90,17 @@ class Compressor:
 
 def _smooth_power(exact: Likelihood) -> Reference:
     """A reference that needs no fit: a smooth curve through each channel's mean power."""
-    full, diagonal = exact.grid, np.arange(3)
-
-    def nominal(freqs: np.ndarray) -> np.ndarray:
-        return pack(full.detector.noise_covariance(freqs, full.tdi))[diagonal, diagonal]
-
-    excess = exact.power[diagonal, diagonal].sum(axis=1) / exact.weights.sum(axis=0) / nominal(full.freqs)
+    full, diagonal = exact.grid, np.arange(exact.grid.network.size)
+    on = full.mask[diagonal, diagonal]
+    mean = np.sum(on * exact.power[diagonal, diagonal], axis=1) / np.sum(on * exact.weights, axis=1)
+    excess = mean / full.network.noise_spectra(full.freqs).T
     log_freqs = np.log(full.freqs)
     domain, degree = [log_freqs[0] - 1e-3, log_freqs[-1] + 1e-3], min(8, full.freqs.size // 20)
     curves = [Chebyshev.fit(log_freqs, np.log(channel), degree, domain) for channel in excess]
 
     def reference(grid: Grid) -> np.ndarray:
-        levels = np.exp([curve(np.log(grid.freqs)) for curve in curves]) * nominal(grid.freqs)
-        return np.eye(3)[:, :, None, None] * levels[:, None, None]
+        excess = np.exp([curve(np.log(grid.freqs)) for curve in curves])[:, None] ** grid.mask[diagonal, diagonal]
+        return np.eye(len(diagonal))[:, :, None, None] * (excess * grid.network.noise_spectra(grid.freqs).T[:, None])
 
     return reference
 
@@ -121,12 +115,12 @@ def rough_likelihood(exact: Likelihood, theta: np.ndarray | None = None, level: 
     Level 0 is good enough to find the posterior, and level 1 to sample it unless the signal is loud.
     """
     full = exact.grid
-    turns = np.ptp(full.detector.orbit.fold(full.times)) / full.detector.orbit.period
-    bends = np.log(full.freqs[-1] / full.freqs[0]) + full.detector.arm_phase(full.freqs[-1])
+    bends = np.ptp(_stretched(full)[0]) + max(d.arm_phase(full.freqs[-1]) for d in full.network.detectors)
     reference = _smooth_power(exact) if theta is None else _model_at(exact, theta)
-    return Compressor(exact, reference)(
-        Nodes(int((4 + 16 * turns) * 1.4**level), int((3 + 2 * bends) * 1.15**level), 3 + level // 2 * 2)
-    )
+    # A baseline sweeps across the sky once a year, and sees all of its multipoles.
+    swept = full.degree(max((b.sky.degree for b in exact.model.backgrounds), default=0)) if full.network.pairs else 0
+    times, freqs = (20 + 1.25 * swept) * 1.4**level, int((3 + 2 * bends) * 1.15**level)
+    return Compressor(exact, reference)(Nodes(times, freqs, 3 + level // 2 * 2, level // 2))
 
 
 def compression_error(compressed: Likelihood, draws: np.ndarray, exact_values: np.ndarray) -> float:
@@ -142,12 +136,15 @@ def compress(exact: Likelihood, draws: np.ndarray, exact_values: np.ndarray, tol
     def suffices(nodes: Nodes) -> bool:
         return compression_error(compressor(nodes), draws, exact_values) <= tolerance
 
-    nodes = Nodes(4, 6, 4)
+    nodes = Nodes(10, 6, 4, 0)
     while not suffices(nodes):
-        if min(nodes.times, nodes.freqs) > _MOST_NODES:
+        if min(nodes.times / 5, nodes.freqs) > MOST_NODES:
             return exact
-        nodes = Nodes(nodes.times * 3 // 2, nodes.freqs * 3 // 2, nodes.digits + 1)
-    for axis in Nodes._fields:
-        while (count := getattr(nodes, axis) * 7 // 8) > 0 and suffices(fewer := nodes._replace(**{axis: count})):
+        nodes = Nodes(nodes.times * 3 // 2, nodes.freqs * 3 // 2, nodes.digits + 1, min(3, nodes.digits - 4))
+    spins = any(detector.orbit.spin_rate for detector in exact.grid.network.detectors)
+    for axis in ("spins",) * spins + ("times", "freqs", "digits"):
+        while getattr(nodes, axis) > (axis != "spins") and suffices(
+            fewer := nodes._replace(**{axis: getattr(nodes, axis) * 7 // 8})
+        ):
             nodes = fewer
     return compressor(nodes)

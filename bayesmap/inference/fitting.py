@@ -13,11 +13,13 @@ from bayesmap.errors import InputError
 from bayesmap.inference.compression import compress, compression_error, rough_likelihood
 from bayesmap.inference.fitting_nuts import NutsSettings, fit_nuts
 from bayesmap.inference.journal import Journal
+from bayesmap.inference.ladder import Ladder
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.nested import NestedRun, NestedSettings, run_nested
 from bayesmap.inference.posterior import LIKELIHOOD_TOLERANCE, Posterior
 from bayesmap.inference.target import Target
 from bayesmap.models.model import Model
+from bayesmap.parallel import in_parallel
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +32,10 @@ def _of_normal(model: Model, function: Callable[[Array], Array], z: Array) -> Ar
     return function(model.from_normal(z))
 
 
-def target_of(likelihood: Likelihood) -> Target:
+def target_of(likelihood: Likelihood | Ladder) -> Target:
     """The posterior as samplers see it."""
-    model = likelihood.model
-    return Target(
-        jax.tree_util.Partial(_of_normal, model, likelihood.on_device), model.mirrors(), np.ones((1, model.ndim))
-    )
+    model, function = likelihood.model, likelihood.to_follow if isinstance(likelihood, Ladder) else likelihood.on_device
+    return Target(jax.tree_util.Partial(_of_normal, model, function), model.mirrors(), np.ones((1, model.ndim)))
 
 
 @jit
@@ -57,18 +57,37 @@ def least_live_points(model: Model) -> int:
     return max(20, 2 * model.ndim + 2)
 
 
+def _pilot(
+    target: Target, model: Model, seed: int, attempt: int, settings: NestedSettings | None, journal: Journal | None
+) -> np.ndarray:
+    """A few draws (draw, parameter) from a short run."""
+    quick = replace(settings or NestedSettings(), nlive=48 + 2 * model.ndim, rounds=2)
+    pilot = run_nested(target, quick, [seed, 0, attempt], journal, "pilot run")
+    return _parameters(model, pilot.z[pilot.draws[:_CHECKED_DRAWS]])
+
+
+def _piloted_ladder(exact: Likelihood, seed: int, settings: NestedSettings | None, journal: Journal | None) -> Ladder:
+    """For a network, whose likelihood takes too long to search for the fewest nodes."""
+    ladder = Ladder(exact)
+    for attempt in range(_ATTEMPTS):
+        ladder.check(_pilot(target_of(ladder), exact.model, seed, attempt, settings, journal), LIKELIHOOD_TOLERANCE / 2)
+        if ladder.drift < _MOST_REWEIGHTED:
+            break
+    return ladder
+
+
 def fast_likelihood(
     exact: Likelihood, seed: int = 0, settings: NestedSettings | None = None, journal: Journal | None = None
 ) -> Likelihood:
     """A compressed likelihood that agrees with `exact` across the posterior, which a short pilot run locates."""
     model = exact.model
     _refuse_if_fixed(model)
-    quick = replace(settings or NestedSettings(), nlive=48 + 2 * model.ndim, rounds=2)
+    if exact.grid.network.pairs:
+        return _piloted_ladder(exact, seed, settings, journal).likelihood
     best = None
     for attempt in range(_ATTEMPTS):  # a loud source can mislead the first pilot by many standard deviations
         rough = rough_likelihood(exact, best)
-        pilot = run_nested(target_of(rough), quick, [seed, 0, attempt], journal, "pilot run")
-        draws = _parameters(model, pilot.z[pilot.draws[:_CHECKED_DRAWS]])
+        draws = _pilot(target_of(rough), model, seed, attempt, settings, journal)
         exact_values = exact(draws)
         if np.std([rough.function(theta) for theta in draws] - exact_values) < 1:
             break
@@ -78,8 +97,12 @@ def fast_likelihood(
 
 def _reweighted(run: NestedRun, likelihood: Likelihood) -> NestedRun:
     """The `run` as if it had sampled this, slightly different, `likelihood`."""
-    matters, correction = run.weights > 1e-12, np.zeros(len(run.z))
-    correction[matters] = likelihood(_parameters(likelihood.model, run.z[matters])) - run.log_likelihood[matters]
+    matters, correction = run.weights > 1e-8, np.zeros(len(run.z))
+    thetas = _parameters(likelihood.model, run.z[matters])
+    pieces = np.resize(thetas, (-(-len(thetas) // 64), 64, thetas.shape[1]))  # of one size, to share a compilation
+    correction[matters] = (
+        np.concatenate(list(in_parallel(likelihood, pieces)))[: len(thetas)] - run.log_likelihood[matters]
+    )
     return replace(run, correction=correction)
 
 
@@ -102,24 +125,33 @@ def _fit_nested(exact: Likelihood, seed: int, settings: NestedSettings, journal:
     if settings.nlive < least_live_points(model):
         raise InputError(f"{model.ndim} parameters need nlive of at least {least_live_points(model)}")
 
-    def sample(likelihood: Likelihood, attempt: int) -> NestedRun:
-        log.info("likelihood: %d x %d nodes in place of %d x %d", *likelihood.weights.shape, *exact.weights.shape)
-        began, run = time.perf_counter(), run_nested(target_of(likelihood), settings, [seed, attempt], journal)
-        log.info("sampling: %d likelihood calls in %.1f s", run.calls, time.perf_counter() - began)
-        return run
+    ladder = _piloted_ladder(exact, seed, settings, journal) if exact.grid.network.pairs else None
+    compressed = ladder.likelihood if ladder else fast_likelihood(exact, seed, settings, journal)
 
-    compressed = fast_likelihood(exact, seed, settings, journal)
-    run = sample(compressed, 1)
+    def sample(attempt: int) -> NestedRun:
+        log.info("likelihood: %d x %d nodes in place of %d x %d", *compressed.weights.shape, *exact.weights.shape)
+        began, run = (
+            time.perf_counter(),
+            run_nested(target_of(ladder or compressed), settings, [seed, attempt], journal),
+        )
+        log.info("sampling: %d likelihood calls in %.1f s", run.calls, time.perf_counter() - began)
+        return _reweighted(run, compressed) if ladder and ladder.guide else run
+
+    run = sample(1)
     for attempt in count(1):
         samples = _parameters(model, run.z[run.draws])
         draws = np.roll(samples, attempt * _CHECKED_DRAWS, axis=0)[:_CHECKED_DRAWS]  # not those that set the nodes
-        exact_values = exact(draws)
-        error = compression_error(compressed, draws, exact_values)
+        if ladder:
+            error = ladder.check(draws, LIKELIHOOD_TOLERANCE)
+        else:
+            error = compression_error(compressed, draws, exact_values := exact(draws))
         log.info("checked: compressed ln L is within %.3f of the exact one", error)
         if error <= LIKELIHOOD_TOLERANCE or attempt == _ATTEMPTS:
             break
-        compressed = compress(exact, draws, exact_values, LIKELIHOOD_TOLERANCE / 5**attempt)
-        run = _reweighted(run, compressed) if error < _MOST_REWEIGHTED else sample(compressed, attempt + 1)
+        compressed = (
+            ladder.likelihood if ladder else compress(exact, draws, exact_values, LIKELIHOOD_TOLERANCE / 5**attempt)
+        )
+        run = _reweighted(run, compressed) if error < _MOST_REWEIGHTED else sample(attempt + 1)
     log_likelihood = (run.log_likelihood + run.correction)[run.draws]
     evidence = run.log_evidence, run.log_evidence_error
     return Posterior(model.names, samples, log_likelihood, *evidence, run.ess, run.calls, error)

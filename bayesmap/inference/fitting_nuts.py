@@ -6,10 +6,8 @@ The nodes come from a short ladder, not from a search, so that runs of one shape
 import logging
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, compress
 
@@ -18,12 +16,12 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from bayesmap.arrays import Array, in_batches, jax, jit
-from bayesmap.inference.compression import FINEST_LEVEL, compression_error, rough_likelihood
 from bayesmap.inference.convergence import Chains, quantities, rhat_and_ess, wanted_errors
 from bayesmap.inference.journal import Journal
+from bayesmap.inference.ladder import Ladder
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.mixture import Mixture
-from bayesmap.inference.modes import heavy, spread
+from bayesmap.inference.modes import heavy
 from bayesmap.inference.nuts import sample
 from bayesmap.inference.posterior import LIKELIHOOD_TOLERANCE, Posterior
 from bayesmap.inference.target import Target
@@ -33,7 +31,6 @@ from bayesmap.models.model import Model
 
 log = logging.getLogger(__name__)
 
-_CHECKED_DRAWS = 24
 _ATTEMPTS = 3
 
 
@@ -65,11 +62,23 @@ def _of_seamless(model: Model, function: Callable[[Array], Array], z: Array) -> 
     return function(theta) + log_weight
 
 
-def seamless_target(likelihood: Likelihood) -> Target:
-    """The posterior in the coordinates of `Model.seamless`, which gradients can follow everywhere."""
-    model, symmetries = likelihood.model, likelihood.model.symmetries()
+def _correction(model: Model, function: Callable[[Array], Array], guide: Callable[[Array], Array], z: Array) -> Array:
+    theta, _ = model.seamless(z)
+    return function(theta) - guide(theta)
+
+
+def seamless_target(ladder: Ladder, corrected: bool = False) -> Target:
+    """The posterior in the coordinates of `Model.seamless`, which gradients can follow everywhere.
+
+    It follows any guide, and has that guide's correction only if `corrected`.
+    """
+    model, followed, partial = ladder.model, ladder.to_follow, jax.tree_util.Partial
+    symmetries = model.symmetries()
     mirrors = np.pad(model.mirrors(), [(0, 0), (0, symmetries.shape[1] - model.ndim)], constant_values=1)
-    return Target(jax.tree_util.Partial(_of_seamless, model, likelihood.on_device), mirrors, symmetries)
+    correction = (
+        partial(_correction, model, ladder.likelihood.on_device, followed) if corrected and ladder.guide else None
+    )
+    return Target(partial(_of_seamless, model, followed), mirrors, symmetries, correction)
 
 
 @jit
@@ -79,36 +88,6 @@ def _from_seamless(model: Model, z: Array) -> Array:
 
 def _parameters(model: Model, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return in_batches(lambda rows: _from_seamless(model, rows), z, 256)
-
-
-class _Compression:
-    """The compressed `likelihood` that stands for the `exact` one, and the `seconds` spent making and checking it."""
-
-    def __init__(self, exact: Likelihood) -> None:
-        self.exact, self.seconds, self._level = exact, 0.0, 1
-        self.centre_on(None)
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        began = time.perf_counter()
-        yield
-        self.seconds += time.perf_counter() - began
-
-    def centre_on(self, theta: np.ndarray | None) -> None:
-        with self._timed():
-            self.likelihood = rough_likelihood(self.exact, theta, self._level)
-            self.target = seamless_target(self.likelihood)
-
-    def check(self, draws: np.ndarray, tolerance: float) -> float:
-        """The error over some of the `draws` (draw, parameter). If that exceeds `tolerance`, refine for next time."""
-        with self._timed():
-            exact_values = self.exact(draws := spread(draws, _CHECKED_DRAWS))
-            errors = [compression_error(self.likelihood, draws, exact_values)]
-        while errors[-1] > tolerance and self._level < FINEST_LEVEL:
-            self._level += len(errors) > 1  # a better centre may be enough
-            self.centre_on(draws[exact_values.argmax()])
-            errors.append(compression_error(self.likelihood, draws, exact_values))
-        return errors[0]
 
 
 def _posterior(model: Model, mixture: Mixture, wanted_ess: int) -> Posterior:
@@ -142,24 +121,25 @@ def _converged(
                     return posterior, mixture
 
 
-def _fit(shop: Workshop, compression: _Compression, settings: NutsSettings) -> Posterior:
-    model = compression.exact.model
+def _fit(shop: Workshop, ladder: Ladder, settings: NutsSettings) -> Posterior:
+    model = ladder.model
     log.info("searching for the modes")
-    seeds = scout(shop, compression.target)
-    compression.centre_on(_parameters(model, seeds.maxima)[0][0])
-    seeds = search(shop, compression.target, seeds)
+    seeds = scout(shop, seamless_target(ladder))
+    ladder.centre_on(_parameters(model, seeds.maxima)[0][0])
+    seeds = search(shop, seamless_target(ladder), seeds)
     for attempt in range(1, _ATTEMPTS + 1):
         log.info("warming up")
-        modes, crowded = warm_up(shop, compression.target, seeds, settings.warmup)
+        modes, crowded = warm_up(shop, seamless_target(ladder), seeds, settings.warmup)
         draws, _ = _parameters(model, np.concatenate([mode.draws for mode in compress(modes, heavy(modes))]))
-        if compression.check(draws, LIKELIHOOD_TOLERANCE * 0.7**attempt) > 2 and attempt < _ATTEMPTS:
-            seeds = search(shop, compression.target, seeds)  # the modes themselves may have moved
+        ladder.check(draws, LIKELIHOOD_TOLERANCE * 0.7**attempt)
+        if ladder.drift > 2 and attempt < _ATTEMPTS:
+            seeds = search(shop, seamless_target(ladder), seeds)  # the modes themselves may have moved
             continue
-        target, nodes = compression.target, compression.likelihood.weights.shape
-        log.info("likelihood: %d x %d nodes in place of %d x %d", *nodes, *compression.exact.weights.shape)
+        target, nodes = seamless_target(ladder, corrected=True), ladder.likelihood.weights.shape
+        log.info("likelihood: %d x %d nodes in place of %d x %d", *nodes, *ladder.exact.weights.shape)
         mixtures = sample(shop, target, modes, *wanted_errors(settings.ess))
         posterior, mixture = _converged(model, mixtures, settings, 0)
-        error = compression.check(posterior.samples, LIKELIHOOD_TOLERANCE)
+        error = ladder.check(posterior.samples, LIKELIHOOD_TOLERANCE)
         log.info("checked: compressed ln L is within %.3f of the exact one", error)
         if error <= LIKELIHOOD_TOLERANCE or not posterior.converged:
             break
@@ -169,7 +149,10 @@ def _fit(shop: Workshop, compression: _Compression, settings: NutsSettings) -> P
 
     assert posterior.chains
     z, values = np.concatenate(mixture.z[:, : len(posterior.chains.mode)]), np.empty(len(posterior.samples))
-    values[posterior.chains.order.ravel()] = target.with_gradient(z)[0] + np.vecdot(z, z) / 2 - _parameters(model, z)[1]
+    densities = target.with_gradient(z)[0] + np.concatenate(
+        list(shop.pool.map(target.corrections, np.split(z, shop.chains)))
+    )
+    values[posterior.chains.order.ravel()] = densities + np.vecdot(z, z) / 2 - _parameters(model, z)[1]
     log.info("sampling: %d gradients for %d draws", shop.calls, len(z))
     chains = replace(posterior.chains, crowded=int(crowded))
     return replace(posterior, log_likelihood=values, calls=shop.calls, likelihood_error=error, chains=chains)
@@ -180,6 +163,6 @@ def fit_nuts(exact: Likelihood, seed: int, settings: NutsSettings, journal: Jour
     threads, journal = settings.threads or os.cpu_count() or 1, journal or Journal()
     chains = journal.step(lambda: np.full((1, 1), settings.chains or default_chains(threads)))  # resumable anywhere
     with ThreadPoolExecutor(threads) as pool, threadpool_limits(1):  # BLAS threads would spin on the chains' cores
-        compression = _Compression(exact)
-        posterior = _fit(Workshop(int(chains.item()), [seed, 2], pool, journal), compression, settings)
-    return replace(posterior, compression_seconds=compression.seconds)
+        ladder = Ladder(exact)
+        posterior = _fit(Workshop(int(chains.item()), [seed, 2], pool, journal), ladder, settings)
+    return replace(posterior, compression_seconds=ladder.seconds)

@@ -7,9 +7,12 @@ from typing import Self
 import numpy as np
 
 from bayesmap.arrays import Array, jax, jit, pytree, stored
-from bayesmap.data.segments import Segments, Tiling
+from bayesmap.data.segments import Segments
+from bayesmap.errors import InputError
+from bayesmap.inference.sweep import swept_terms
+from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.hermitian import pack, trace_and_logdet
-from bayesmap.models.components import Covariance, Grid
+from bayesmap.models.components import Covariance
 from bayesmap.models.model import Model
 
 
@@ -26,9 +29,17 @@ class Whittle:
     def __call__(self, theta: Array) -> Array:
         covariance = theta.__array_namespace__().broadcast_to(self.covariance(theta), self.power.shape)
         covariance, power = (x.reshape(*x.shape[:2], -1) for x in (covariance, self.power))
+        if len(power) > 3 and not isinstance(theta, np.ndarray):
+            return self.offset - swept_terms(covariance, power, self.weights.ravel())
         trace, logdet = trace_and_logdet(stored(covariance), power)
         terms = trace + self.weights.ravel() * logdet
         return self.offset - terms @ np.ones(terms.size)  # XLA compiles and runs this faster than a sum
+
+
+def row_blocks(weights: np.ndarray) -> list[slice]:
+    """Slices of the times of `weights` (time, freq), each with a few thousand bins, which then stay in the cache."""
+    step = max(1, 4096 // weights.shape[1])
+    return [slice(at, at + step) for at in range(0, len(weights), step)]
 
 
 @jit
@@ -36,16 +47,11 @@ def _evaluate(function: Whittle, thetas: Array) -> Array:
     return jax.lax.map(function, thetas, batch_size=max(1, 4096 // function.weights.size))
 
 
-def full_grid(tiling: Tiling) -> Grid:
-    """The grid of all segments and frequency bins."""
-    return Grid(tiling.detector, tiling.tdi, tiling.times, tiling.freqs, tiling.span)
-
-
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """The log-likelihood of a `model`'s free parameters, as a plain callable.
 
-    It is the density of the spectra in units of the detector's nominal noise, so it does not depend on the channels or
+    It is the density of the spectra in units of the detectors' nominal noise, so it does not depend on the channels or
     the units in which the data came.
     """
 
@@ -59,10 +65,19 @@ class Likelihood:
     def exact(cls, model: Model, data: Segments) -> Self:
         """The uncompressed likelihood, with a term for every segment and frequency."""
         tiling, amplitudes = data.tiling, data.spectra
-        weights = np.full(amplitudes.shape[:2], tiling.weight)
-        power = np.stack([pack(d[:, :, None] * d[:, None].conj()) for d in amplitudes], axis=2) * tiling.weight
-        _, unit = np.linalg.slogdet(tiling.detector.noise_covariance(tiling.freqs, tiling.tdi) / np.pi)
-        return cls(model, full_grid(tiling), power, weights, float(weights.sum(axis=0) @ unit))
+        if [d.name for d in model.detectors] != [d.name for d in tiling.network.detectors]:
+            raise InputError("the model and the data must have the same detectors, in the same order")
+        grid, nominal = tiling.grid, tiling.network.noise_covariance(tiling.freqs)
+        weights, power = (
+            np.full(amplitudes.shape[:2], tiling.weight),
+            np.empty(nominal.shape[1:] + amplitudes.shape[:2]),
+        )
+        for rows in row_blocks(weights):
+            measured = pack(amplitudes[rows, :, :, None] * amplitudes[rows, :, None].conj())
+            power[:, :, rows] = tiling.weight * np.where(grid.at(rows).mask, measured, pack(nominal[None]))
+        absent = 3 * np.sum(~tiling.on * weights.sum(axis=1, keepdims=True))  # their stand-ins must add nothing
+        offset = weights.sum(axis=0) @ np.linalg.slogdet(nominal / np.pi)[1] + absent * (1 + np.log(np.pi))
+        return cls(model, grid, power, weights, float(offset))
 
     @cached_property
     def function(self) -> Whittle:

@@ -5,17 +5,16 @@ detector is blind, and its width alone does not tell measured structure from the
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesmap.data.segments import Tiling
+from bayesmap.data.tiling import Tiling
 from bayesmap.inference.sky import SkyPosterior
-from bayesmap.inference.spectra import few_nodes
-from bayesmap.instrument.hermitian import whiten
-from bayesmap.models import Grid, Model
-from bayesmap.sphere.harmonics import angular_power, n_modes
+from bayesmap.instrument.grid import Grid
+from bayesmap.instrument.hermitian import whitened_rows
+from bayesmap.models import Model
+from bayesmap.sphere.harmonics import angular_power, lmax_of, n_modes
 
 _PRIOR_DRAWS = 2000  # they give the prior's width at l = 1 to 1%, and better above
 _PINNED = 1e-10  # a_lm that the prior spreads less than this are fixed but for rounding
@@ -44,25 +43,25 @@ def _changes(
 ) -> Iterator[np.ndarray]:
     """The covariance at `theta`, and then its linear change with each of the `steps` and each of the a_lm's `spreads`.
 
-    All are packed, (change, channel, channel, time, freq).
+    All are packed, (channel, channel, change, time, freq).
     """
     covariance, values = model.covariance(grid), model.values(theta)
-    yield covariance(theta)[None]
+    yield covariance(theta)[:, :, None]
     for step in _STEP * steps:
-        yield (covariance(theta + step) - covariance(theta - step))[None] / (2 * _STEP)
+        yield (covariance(theta + step) - covariance(theta - step))[:, :, None] / (2 * _STEP)
     for background in model.backgrounds:
         if (spread := spreads.get(background.name)) is not None:
             psd = background.spectrum.strain_psd(grid.freqs, background.split(values[background.name])[0])
-            yield psd * grid.response(np.eye(1 + spread.size))(np.diag(np.append(0, spread))[1:])
+            yield grid.responses(lmax_of(1 + spread.size))[:, :, 1:] * (
+                grid.mask[:, :, None] * spread[:, None, None] * psd
+            )
 
 
 def _fisher(changes: Iterator[np.ndarray], weights: np.ndarray) -> np.ndarray:
     """Σ w tr(C⁻¹ δC_a C⁻¹ δC_b), (change, change), of `_changes` with the `weights` (time, freq)."""
-    (covariance,), stacked = next(changes), np.concatenate(list(changes))
-    whitened = np.moveaxis(whiten(covariance, np.moveaxis(stacked, 0, 2))[0], 2, 0)
-    both_triangles = (2 - np.eye(3))[..., None, None]
-    rows = (whitened * np.sqrt(both_triangles * weights)).reshape(len(whitened), -1)
-    return rows @ rows.T
+    covariance, stacked = next(changes)[:, :, 0], np.concatenate(list(changes), axis=2)
+    rows = whitened_rows(covariance, stacked, weights).reshape(-1, stacked.shape[2])
+    return rows.T @ rows
 
 
 def _variance_left(
@@ -73,15 +72,15 @@ def _variance_left(
     The prior is taken as Gaussian and independent: with `std` (parameter,) for the noise and the spectra, and with the
     `spreads` (mode,) for the a_lm of each sky.
     """
-    coarse, of_skies = few_nodes(tiling, 1, _FREQS)[0], model.sky_names
-    degrees = {b.name: coarse.degree(b.sky) for b in model.backgrounds if b.name in spreads}
-    grid, weights = few_nodes(tiling, max(24, _TIMES_PER_DEGREE * max(degrees.values())), _FREQS)
+    coarse, of_skies = tiling.few_nodes(3, _FREQS)[0], model.sky_names
+    degrees = {b.name: coarse.degree(b.sky.degree) for b in model.backgrounds if b.name in spreads}
+    grid, weights = tiling.few_nodes(max(24, _TIMES_PER_DEGREE * max(degrees.values())), _FREQS)
     seen = {name: spreads[name][1 : n_modes(degree)] for name, degree in degrees.items()}
     steps = np.diag(std)[[name not in of_skies for name in model.names]]
     ends = np.cumsum([len(steps), *map(len, seen.values())])
-    count = min(len(weights), 1 + 9 * weights.size * ends[-1] // _VALUES_AT_ONCE)
+    count = min(len(weights), 1 + grid.network.size**2 * weights.size * ends[-1] // _VALUES_AT_ONCE)
     fisher = sum(
-        _fisher(_changes(model, theta, steps, seen, replace(grid, times=grid.times[rows])), weights[rows])
+        _fisher(_changes(model, theta, steps, seen, grid.at(rows)), weights[rows])
         for rows in np.array_split(np.arange(len(weights)), count)
     )
     gains, axes = np.linalg.eigh(fisher)  # in units of the prior, whose own Fisher matrix is then the identity

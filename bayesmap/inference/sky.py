@@ -11,7 +11,7 @@ from scipy import sparse
 from bayesmap.inference.posterior import Posterior
 from bayesmap.models import Background, Model
 from bayesmap.sphere import healpix
-from bayesmap.sphere.frames import angles, separation, unit_vector
+from bayesmap.sphere.frames import angles, separation
 from bayesmap.sphere.harmonics import real_harmonics
 from bayesmap.sphere.metrics import METRIC_NSIDE, Resolution, resolution
 
@@ -126,12 +126,8 @@ class SkyPosterior:
     def peak_of(self, draws: np.ndarray | slice) -> np.ndarray:
         """The `peak` of some of the draws."""
         mean = np.mean(self._amplitudes[draws] * self.multipoles[draws], axis=0)
-        pixel = healpix.pixel_directions(self.nside)[healpix.synthesise(mean[None], self.nside).argmax()]
-        theta, phi = angles(pixel)
-        steps = np.linspace(-1, 1, 21)[:, None] / self.nside
-        south, east = steps * unit_vector(theta + np.pi / 2, phi), steps * unit_vector(np.pi / 2, phi + np.pi / 2)
-        patch = angles((pixel + south[:, None] + east).reshape(-1, 3))
-        return unit_vector(*patch)[(real_harmonics(int(self.background.sky.degree), *patch) @ mean).argmax()]
+        around = healpix.around(self.nside, int(healpix.synthesise(mean[None], self.nside).argmax()), 21)
+        return around[(real_harmonics(int(self.background.sky.degree), *angles(around)) @ mean).argmax()]
 
     @property
     def antipode_probability(self) -> float:

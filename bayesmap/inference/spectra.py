@@ -1,16 +1,16 @@
 """A model's spectra beside the data's: signal-to-noise ratios, posterior bands and the goodness of fit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc
 
-from bayesmap.data.segments import Tiling
-from bayesmap.inference.compression import gauss_nodes, whitened_power
-from bayesmap.inference.likelihood import Likelihood, full_grid
+from bayesmap.data.tiling import Tiling
+from bayesmap.inference.compression import whitened_power
+from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.posterior import Posterior
-from bayesmap.instrument.hermitian import pack, unpack
-from bayesmap.models import Background, Grid, Model
+from bayesmap.instrument.hermitian import unpack
+from bayesmap.models import Background, Model
 
 POOR_FIT = 1e-4
 """A model fits poorly if its residuals have a p-value below this."""
@@ -19,44 +19,25 @@ _DRAWS = 200
 _LEAST_IN_BOX = 100  # measurements, so that their mean power is nearly Gaussian
 
 
-def _quadrature(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and weights that stand for a sum of a smooth function over `points`."""
-    nodes, polynomials = gauss_nodes(points, count)
-    return nodes, np.ones(len(nodes)) if polynomials is None else polynomials.sum(axis=1)
-
-
-def _few_times(grid: Grid, count: int = 24) -> tuple[Grid, np.ndarray]:
-    times, weights = _quadrature(grid.detector.orbit.fold(grid.times), count)
-    return replace(grid, times=times, tolerance=1e-6), weights
-
-
-def few_nodes(tiling: Tiling, times: int = 24, freqs: int = 100) -> tuple[Grid, np.ndarray]:
-    """A grid of at most so many `times` and `freqs`, and weights (time, freq) that stand for a sum over all data."""
-    grid, in_time = _few_times(full_grid(tiling), times)
-    log_freqs, in_freq = _quadrature(np.log(tiling.freqs), freqs)
-    return replace(grid, freqs=np.exp(log_freqs)), tiling.weight * np.outer(in_time, in_freq)
-
-
 def signal_to_noise(model: Model, theta: np.ndarray, tiling: Tiling) -> float:
     """The ratio ρ of all backgrounds together at `theta`, with ρ² = Σ tr[(N⁻¹S)²] over segments and frequencies.
 
-    N is the model's noise, or the detector's nominal noise if it has none. ρ is proportional to the amplitude.
+    N is the model's noise, or the detectors' nominal noise if it has none. ρ is proportional to the amplitude.
     """
-    grid, weights = few_nodes(tiling)
-    signal = np.zeros((3, 3, *weights.shape))
-    noise = pack(grid.detector.noise_covariance(grid.freqs, grid.tdi)[None])
+    grid, weights = tiling.few_nodes()
+    signal, noise = np.zeros((*grid.mask.shape[:2], *weights.shape)), []
     for component, values in zip(model.components, model.values(theta).values(), strict=True):
         if isinstance(component, Background):
-            signal += component.covariance(grid)(values)
+            signal += grid.mask * component.covariance(grid)(values)
         else:
-            noise = component.covariance(grid)(values)
-    ratio = np.linalg.solve(unpack(noise), unpack(signal))
+            noise.append(unpack(component.covariance(grid)(values)))
+    ratio = np.linalg.solve(sum(noise) if noise else grid.network.noise_covariance(grid.freqs), unpack(signal))
     return float(np.sqrt(np.einsum("tf,tfij,tfji->", weights, ratio, ratio).real))
 
 
 @dataclass(frozen=True, eq=False)
 class SpectralFit:
-    """One-sided spectra [1/Hz] of A, E and T, averaged over time and over bands of frequency."""
+    """One-sided spectra [1/Hz] of each detector's A, E and T, averaged over its time and over bands of frequency."""
 
     freqs: np.ndarray  # (band,) [Hz]
     data: np.ndarray  # (channel, band)
@@ -86,31 +67,35 @@ def _chi_squared(exact: Likelihood, theta: np.ndarray) -> tuple[float, int]:
     count = len(exact.weights)
     stretches = np.unique(np.linspace(0, count, 8, endpoint=False).astype(int))
     bands = _bands(exact.grid.freqs, 16, -(-_LEAST_IN_BOX * len(stretches) // count))
-    power, weights = (np.add.reduceat(np.add.reduceat(x, stretches, -2), bands, -1) for x in (whitened, exact.weights))
-    residuals = unpack(power) - weights[..., None, None] * np.eye(3)
-    return float(np.sum(np.abs(residuals) ** 2 / weights[..., None, None])), 9 * weights.size
+    power, weights = (np.add.reduceat(x, bands, -1) for x in (whitened, exact.weights))
+    residuals = unpack(np.add.reduceat(power - np.eye(len(power))[..., None, None] * weights, stretches, -2))
+    counts = np.moveaxis(np.add.reduceat(exact.grid.mask * weights, stretches, -2), (0, 1), (2, 3))
+    enough = counts >= min(_LEAST_IN_BOX / 4, counts.max() / 2)  # a detector may be on in a sliver of a box only
+    return float(np.sum(np.abs(residuals[enough]) ** 2 / counts[enough])), int(enough.sum())
 
 
 def spectral_fit(exact: Likelihood, posterior: Posterior) -> SpectralFit:
     """The data of the `exact` likelihood beside the `posterior` of its model."""
     model, freqs, best = exact.model, exact.grid.freqs, posterior.best
-    grid, in_time = _few_times(exact.grid)
+    grid, in_time = exact.grid.few_times(24)
     bands = _bands(freqs, 60, -(-30 // len(exact.weights)))
     sizes = np.diff(bands, append=len(freqs))
 
-    def average(packed: np.ndarray, weights: np.ndarray, power: int = 1) -> np.ndarray:
-        diagonal = np.broadcast_to(np.einsum("iitf->itf", packed), (3, len(weights), len(freqs)))
-        return np.add.reduceat(weights @ diagonal**power, bands, axis=-1) / sizes / weights.sum()
+    everywhere, at_nodes = (np.repeat(each.epochs.on.T, 3, axis=0) for each in (exact.grid, grid))
+
+    def average(packed: np.ndarray, weights: np.ndarray = at_nodes * in_time, power: int = 1) -> np.ndarray:
+        summed = np.sum(weights[..., None] * np.einsum("iitf->itf", packed) ** power, axis=1)
+        return np.add.reduceat(summed, bands, axis=-1) / sizes / weights.sum(axis=1, keepdims=True)
 
     values, components = model.values(posterior.samples[:_DRAWS]), []
     for component in model.components:
         covariance = component.covariance(grid)
-        components.append([average(covariance(draw), in_time) for draw in values[component.name]])
+        components.append([average(covariance(draw)) for draw in values[component.name]])
     spectra, levels = np.array(components), [0.025, 0.5, 0.975]
-    scatter = np.sqrt(average(model.covariance(grid)(best), in_time, 2) / (sizes * exact.weights[:, 0].sum()))
+    scatter = np.sqrt(average(model.covariance(grid)(best), power=2) / (sizes * (everywhere @ exact.weights[:, :1])))
     return SpectralFit(
         np.add.reduceat(freqs, bands) / sizes,
-        average(exact.power, np.ones(len(exact.weights))) / exact.weights.mean(),
+        average(exact.power, everywhere) / exact.weights.mean(),
         scatter,
         np.quantile(spectra.sum(axis=0), levels, axis=0),
         np.quantile(spectra, levels, axis=1),

@@ -1,7 +1,7 @@
 """What a sampler sees: a log-likelihood of standard normal numbers, and no physics."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Target:
     log_likelihood: Callable[[Array], Array]  # of one z; a JAX pytree, such as a ``jax.tree_util.Partial``
     mirrors: np.ndarray  # (mirror, dimension): a group of sign changes that may link modes
     symmetries: np.ndarray  # (symmetry, dimension): a group of sign changes that change nothing at all
+    correction: Callable[[Array], Array] | None = None  # to be added to `log_likelihood`, where that only guides
 
     @property
     def ndim(self) -> int:
@@ -43,9 +44,13 @@ class Target:
 
     def with_gradient(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`log_posterior` (point,) and its gradient at `z` (point, dimension): -inf and 0 where not finite."""
-        values, gradients = in_batches(lambda rows: _with_gradient(self, rows), z, BATCH)
+        values, gradients = in_batches(lambda rows: _with_gradient(replace(self, correction=None), rows), z, BATCH)
         finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         return np.where(finite, values, -np.inf), np.where(finite[:, None], gradients, 0)
+
+    def corrections(self, z: np.ndarray) -> np.ndarray:
+        """The `correction` (point,) at `z` (point, dimension), or zeros."""
+        return in_batches(lambda rows: (_corrections(self, rows),), z, 4)[0] if self.correction else np.zeros(len(z))
 
     def curvature(self, z: np.ndarray, step: float = 1e-5) -> np.ndarray:
         """Minus the Hessian of `log_posterior`, (dimension, dimension), averaged over `z` (point, dimension).
@@ -64,3 +69,9 @@ class Target:
 @jit
 def _with_gradient(target: Target, z: Array) -> tuple[Array, Array]:
     return jax.vmap(jax.value_and_grad(target.log_posterior))(z)
+
+
+@jit
+def _corrections(target: Target, z: Array) -> Array:
+    assert target.correction
+    return jax.lax.map(target.correction, z)

@@ -1,8 +1,12 @@
-"""Detectors: orbits, links, TDI channels, noise and the response to the sky."""
+"""Detectors: orbits, links, TDI channels, noise, networks and the response to the sky."""
 
+from bayesmap.instrument.bases import Harmonics, Points
 from bayesmap.instrument.constants import YEAR
-from bayesmap.instrument.detector import DETECTORS, LISA, Detector, LinkNoise
-from bayesmap.instrument.orbits import Heliocentric, Orbit, Stationary
+from bayesmap.instrument.detector import Detector, LinkNoise
+from bayesmap.instrument.grid import cross_response
+from bayesmap.instrument.missions import DETECTORS, LISA, TAIJI, TAIJI_C, TAIJI_M, TIANQIN
+from bayesmap.instrument.network import Network
+from bayesmap.instrument.orbits import Geocentric, Heliocentric, Orbit, Stationary
 from bayesmap.instrument.response import band_limit, harmonic_response, point_response, sky_response
 from bayesmap.instrument.tdi import AET, MICHELSON, TDI, XYZ
 
@@ -11,15 +15,24 @@ __all__ = [
     "DETECTORS",
     "LISA",
     "MICHELSON",
+    "TAIJI",
+    "TAIJI_C",
+    "TAIJI_M",
     "TDI",
+    "TIANQIN",
     "XYZ",
     "YEAR",
     "Detector",
+    "Geocentric",
+    "Harmonics",
     "Heliocentric",
     "LinkNoise",
+    "Network",
     "Orbit",
+    "Points",
     "Stationary",
     "band_limit",
+    "cross_response",
     "harmonic_response",
     "point_response",
     "sky_response",

@@ -1,4 +1,4 @@
-"""A detector is an orbit and a noise model. The missions are rows of a table."""
+"""A detector is an orbit and a noise model."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayesmap.instrument.constants import SPEED_OF_LIGHT
-from bayesmap.instrument.orbits import Heliocentric, Orbit, Stationary
+from bayesmap.instrument.orbits import Orbit, Stationary
 from bayesmap.instrument.tdi import REVERSED, TDI
 
 
@@ -25,6 +25,14 @@ class LinkNoise:
         position = 1 + (2e-3 / freqs) ** 4
         acceleration = (1 + (4e-4 / freqs) ** 2) * (1 + (freqs / 8e-3) ** 4) / (2 * np.pi * freqs) ** 4
         return np.stack([position, acceleration])
+
+
+@dataclass(frozen=True)
+class TianQinNoise(LinkNoise):
+    """The same two noises, with the shapes of TianQin's requirements."""
+
+    def shapes(self, freqs: np.ndarray) -> np.ndarray:
+        return np.stack([np.ones(len(freqs)), (1 + 1e-4 / freqs) / (2 * np.pi * freqs) ** 4])
 
 
 @dataclass(frozen=True)
@@ -60,8 +68,3 @@ class Detector:
         """The one-sided noise covariance [1/Hz] at the nominal levels, (freq, channel, channel), at `freqs` [Hz]."""
         position, acceleration = self.noise_templates(freqs, tdi)
         return self.noise.position * position + self.noise.acceleration * acceleration
-
-
-LISA = Detector("lisa", 2.5e9, Heliocentric(2.5e9), LinkNoise(position=9e-42, acceleration=3.6e-49))
-
-DETECTORS = {detector.name: detector for detector in (LISA,)}

@@ -90,7 +90,8 @@ def _decorrelate(covariance: Array, power: Array) -> tuple[list[Array], _Elimina
     data = _Elimination(power)
     for k, column in enumerate(columns):
         data.add_row(k, column)
-    return pivots, data, covariance.__array_namespace__().log(math.prod(pivots))
+    log = covariance.__array_namespace__().log  # of three pivots at a time: more would underflow
+    return pivots, data, sum(log(math.prod(pivots[k : k + 3])) for k in range(0, len(pivots), 3))
 
 
 def trace_and_logdet(covariance: Array, power: Array) -> tuple[Array, Array]:
@@ -102,13 +103,27 @@ def trace_and_logdet(covariance: Array, power: Array) -> tuple[Array, Array]:
 def whiten(covariance: np.ndarray, power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """U⁻¹ D U⁻†, packed, with U the `cholesky` factor of C; and ln det C."""
     pivots, data, logdet = _decorrelate(covariance, power)
-    whitened = np.empty_like(power)
+    whitened = np.empty(power.shape)
     for i, pivot in enumerate(pivots):
         whitened[i, i] = data.diagonal[i] / pivot
         for j in range(i):
             element = data.below[i, j].scaled((pivot * pivots[j]) ** -0.5)
             whitened[j, i], whitened[i, j] = element.real, element.imag
     return whitened, logdet
+
+
+def whitened_rows(covariance: np.ndarray, changes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Packed `changes` (channel, channel, change, time, freq) as real columns, (freq, row, change).
+
+    Their products over the rows are Σ_t w tr(C⁻¹ δC_a C⁻¹ δC_b), with the `weights` (time, freq) and the packed C.
+    """
+    size = len(covariance)
+    units = np.broadcast_to(np.eye(size**2).reshape(size, size, -1, 1, 1), (size, size, size**2, *weights.shape))
+    operator = whiten(covariance, units)[0] * np.sqrt((2 - np.eye(size))[..., None, None, None] * weights)
+    operator, changes = (
+        x.reshape(size**2, -1, *weights.shape).transpose(3, 2, 0, 1).copy() for x in (operator, changes)
+    )
+    return (operator @ changes).reshape(weights.shape[1], -1, changes.shape[-1])
 
 
 def cholesky(covariance: Array) -> Array:

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial import chebyshev, legendre
+from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
-from scipy.special import spherical_jn
 
 from bayesmap.arrays import Array, pytree
 from bayesmap.instrument.constants import SPEED_OF_LIGHT
 from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.hermitian import pack, unpack
+from bayesmap.instrument.interpolation import chebyshev_nodes, wave_degree
 from bayesmap.instrument.tdi import LINKS, TDI, XYZ
-from bayesmap.sphere.frames import angles, unit_vector
-from bayesmap.sphere.harmonics import lmax_of, n_modes, to_complex
+from bayesmap.sphere.frames import tangents, unit_vector
+from bayesmap.sphere.harmonics import complex_harmonics, lmax_of, n_modes
 from bayesmap.sphere.quadrature import GaussGrid
 from bayesmap.sphere.rotation import seen_from
 
@@ -26,30 +26,44 @@ EXACT = 1e-11
 """The relative size of the multipoles that an exact response leaves out."""
 
 
-def link_response(positions: np.ndarray, freqs: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """δL/L of each link for a wave of unit strain, (freq, link, direction, polarisation).
+def phasor(angle: np.ndarray) -> np.ndarray:
+    """exp(i `angle`). NumPy's real sine and cosine are vectorised, and its complex exponential is not."""
+    result = np.empty(angle.shape, complex)
+    result.real, result.imag = np.cos(angle), np.sin(angle)
+    return result
 
-    The spacecraft are at `positions` [m], (craft, xyz), and the sources in `directions`, (direction, xyz).
+
+def link_response(positions: np.ndarray, freqs: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """δL/L of each link for a wave of unit strain, (..., freq, link, polarisation, direction).
+
+    The spacecraft are at `positions` [m], (..., craft, xyz), and the sources in `directions`, (direction, xyz).
     """
-    receiver, sender = positions[np.transpose(LINKS)]
+    receiver, sender = (positions[..., None, ends, :] for ends in np.transpose(LINKS))
     length = np.linalg.norm(receiver - sender, axis=-1, keepdims=True)
     along = (receiver - sender) / length
-    theta, phi = angles(directions)
-    south, east = along @ unit_vector(theta + np.pi / 2, phi).T, along @ unit_vector(np.pi / 2, phi + np.pi / 2).T
-    projection = np.stack([south**2 - east**2, 2 * south * east], axis=-1)
+    south, east = (along @ tangent.T for tangent in tangents(directions))
+    projection = np.stack([(south**2 - east**2) / 2, south * east], axis=-2)
 
     half_k = np.pi * freqs[:, None, None] / SPEED_OF_LIGHT
     envelope = np.sinc(half_k * length * (1 + along @ directions.T) / np.pi)
-    phase = np.exp(1j * half_k * ((receiver + sender) @ directions.T - length))
-    return 0.5 * projection * (envelope * phase)[..., None]
+    return projection * (envelope * phasor(half_k * ((receiver + sender) @ directions.T - length)))[..., None, :]
+
+
+def antenna_patterns(mixing: np.ndarray, spokes: np.ndarray, freqs: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """F, (..., freq, channel, polarisation, direction), of the channels with this `mixing` (freq, channel, link).
+
+    The phase is that at the centre of the triangle, from which `spokes` [m], (..., craft, xyz), lead to the spacecraft.
+    """
+    links = link_response(spokes, freqs, directions)
+    patterns = mixing / 2 @ links.reshape(*links.shape[:-2], -1)  # strain is δL / 2L
+    return patterns.reshape(*patterns.shape[:-1], 2, -1)
 
 
 def _antenna_products(
-    detector: Detector, tdi: TDI, positions: np.ndarray, freqs: np.ndarray, directions: np.ndarray
+    detector: Detector, tdi: TDI, spokes: np.ndarray, freqs: np.ndarray, directions: np.ndarray
 ) -> np.ndarray:
-    """γ, (freq, direction, channel, channel), with the spacecraft at `positions` [m], (craft, xyz)."""
-    links = link_response(positions - positions.mean(axis=0), freqs, directions) / 2  # strain is δL / 2L
-    patterns = np.einsum("fck,fkdp->fdcp", tdi.mixing(detector.arm_phase(freqs)), links, optimize=True)
+    """γ, (freq, direction, channel, channel), with the spacecraft at `spokes` [m], (craft, xyz)."""
+    patterns = np.moveaxis(antenna_patterns(tdi.mixing(detector.arm_phase(freqs)), spokes, freqs, directions), -1, 1)
     return 0.5 * patterns @ patterns.conj().mT
 
 
@@ -61,7 +75,7 @@ def point_response(
     At `times` [s] and `freqs` [Hz], for sources at ecliptic colatitudes `theta` and longitudes `phi` [rad].
     """
     directions = unit_vector(theta, phi).reshape(-1, 3)
-    orbit = detector.orbit.positions(np.atleast_1d(times))
+    orbit = detector.orbit.spokes(np.atleast_1d(times))
     return np.stack([_antenna_products(detector, tdi, at, np.atleast_1d(freqs), directions) for at in orbit])
 
 
@@ -70,9 +84,7 @@ def band_limit(detector: Detector, fmax: float, tolerance: float = EXACT) -> int
 
     γ is a polynomial of degree 4 in n, times plane waves across at most one arm.
     """
-    u = detector.arm_phase(np.asarray(fmax))
-    order = np.arange(int(u) + 2, 2 * int(u) + 40)
-    return 3 + int(order[np.argmax(spherical_jn(order, u) < tolerance)])
+    return 3 + max(2, wave_degree(float(detector.arm_phase(np.asarray(fmax))), tolerance))
 
 
 @lru_cache(maxsize=8)
@@ -91,15 +103,8 @@ def _interpolation(points: np.ndarray, phase_rate: float) -> tuple[np.ndarray, n
 
     Returns them with the matrix (node, point) that interpolates, or the `points` and None where those are fewer.
     """
-    centre, half_width = (points.max() + points.min()) / 2, np.ptp(points) / 2
-    count = 24 + int(1.5 * phase_rate * half_width)
-    if len(points) <= count:
-        return points, None
-    if half_width == 0:
-        return points[:1], np.ones((1, len(points)))
-    nodes = chebyshev.chebpts1(count)
-    at_nodes, at_points = (chebyshev.chebvander(x, count - 1).T for x in (nodes, (points - centre) / half_width))
-    return centre + half_width * nodes, np.linalg.solve(at_nodes, at_points)
+    count = 24 + int(1.5 * phase_rate * np.ptp(points) / 2)
+    return (points, None) if len(points) <= count else chebyshev_nodes(points, count)
 
 
 @pytree
@@ -162,9 +167,4 @@ def harmonic_response(
     """
     basis = np.eye(n_modes(lmax))
     response = sky_response(detector, np.atleast_1d(times), np.atleast_1d(freqs), basis, tdi, span)
-    by_real_mode = np.stack([unpack(packed) for packed in response(basis)], axis=-1)
-    m, l = np.triu_indices(lmax + 1)
-    overlap, change = to_complex(basis), np.zeros_like(basis, complex)  # ∫ (real harmonic) conj(Y_lm) dn
-    change[:, l * (l + 1) - m] = (-1) ** m * overlap
-    change[:, l * (l + 1) + m] = overlap.conj()
-    return by_real_mode @ change
+    return np.stack([unpack(packed) for packed in response(basis)], axis=-1) @ complex_harmonics(lmax)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 LINKS = ((0, 1), (1, 2), (2, 0), (0, 2), (2, 1), (1, 0))
 """(receiver, sender) of each link, in the usual order 12, 23, 31, 13, 32, 21."""
@@ -74,6 +75,28 @@ class TDI:
         outward = self.rotation @ _OUTWARD  # craft i: the round trip to i + 1, less that to i + 2
         round_trips = outward + np.exp(-1j * u)[:, None, None] * outward[:, REVERSED]
         return self.transfer(u)[:, None, None] * round_trips
+
+    def gains(self, u: np.ndarray) -> np.ndarray:
+        """The factors (freq, channel) that make the `mixing` of A, E and T out of `bare_mixing`."""
+        common = self.transfer(u) * np.exp(-1j * u)
+        return np.stack([common, common, 2j * np.sin(u / 2) * common], axis=-1)
+
+
+def bare_mixing(u: np.ndarray) -> np.ndarray:
+    """The `TDI.mixing` of A, E and T without their nulls and their mean delays, which changes slowly with u."""
+    a, e, t = XYZ_TO_AET @ _OUTWARD
+    advance = np.exp(1j * u)[:, None]
+    return np.stack([advance * a + a[REVERSED], advance * e + e[REVERSED], np.exp(0.5j * u)[:, None] * t], axis=1)
+
+
+def spun(channels: np.ndarray, angle: ArrayLike) -> np.ndarray:
+    """A, E and T (channel, ...) as a triangle sees long waves after it spins on by `angle` [rad], which broadcasts.
+
+    *Steady* channels are those of a spinning triangle, spun back to t = 0. Their response hardly changes with the spin.
+    """
+    a, e, t = channels
+    cosine, sine = np.cos(np.multiply(2, angle)), np.sin(np.multiply(2, angle))
+    return np.stack([cosine * a - sine * e, sine * a + cosine * e, t])
 
 
 MICHELSON = TDI(generation=0)

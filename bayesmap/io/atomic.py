@@ -4,6 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PARTIAL = ".partial-"
 """The start of the name of a file that is still being written."""
@@ -27,3 +31,9 @@ def write_text(path: Path, text: str) -> None:
     """Write `text` as UTF-8."""
     with atomically(path) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
+def write_figure(path: Path, figure: "Figure", dpi: int = 130) -> None:
+    """Write a Matplotlib figure in the format of the path's ending."""
+    with atomically(path) as temporary:
+        figure.savefig(temporary, dpi=dpi)

@@ -1,7 +1,7 @@
 """The folder of a run: who may write to it, and what it remembers for a resumed run."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -30,12 +30,13 @@ _FOR_EACH_SKY = (
 
 @dataclass(frozen=True)
 class Manifest:
-    """Which fit a folder holds. It is written before anything else."""
+    """Which fit or map a folder holds. It is written before anything else."""
 
     settings: dict[str, dict[str, Any]]  # resolved, with the seed
     fingerprint: str  # of the data that were read from files
     ini: str | None  # the name of our copy of the ini file
     version: str = __version__
+    map_files: Sequence[str] = ()  # the names of a map's files. A fit has none
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class RunFolder:
         if manifest := self.manifest():
             components = manifest.settings["params"].get("model", "").split("+")
             names += [pattern.format(name) for pattern in _FOR_EACH_SKY for name in components]
-            names += [manifest.ini] if manifest.ini else []
+            names += [*manifest.map_files, manifest.ini] if manifest.ini else manifest.map_files
         paths = [self.path / Path(name).name for name in (*names, MANIFEST)]
         return [path for path in paths if path.is_file()]
 

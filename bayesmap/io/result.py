@@ -53,6 +53,7 @@ class Result:
     truth: Truth
     snr: dict[str, float]
     seconds: dict[str, float]
+    stretches: list[list[list[float]]] | None = None  # `TimeSeries.stretches` of each file that was read
 
 
 def _write_group(file: h5netcdf.File, name: str, contents: dict[str, Any], dimensions: tuple[str, ...] = ()) -> None:
@@ -81,8 +82,9 @@ def write_result(path: Path, result: Result) -> None:
     versions = {"bayesmap": __version__} | {
         name: version(name) for name in ("blackjax", "dynesty", "jax", "numpy", "scipy")
     }
-    records = {"names": posterior.names, "truth": vars(result.truth), "versions": versions}
+    records: dict[str, Any] = {"names": posterior.names, "truth": vars(result.truth), "versions": versions}
     records |= {"settings": result.settings, "snr": result.snr, "seconds": result.seconds}
+    records |= {"stretches": result.stretches} if result.stretches else {}
     sampler = {f.name: getattr(posterior, f.name) for f in fields(posterior) if f.name != "compression_seconds"}
     with atomically(path) as temporary, h5netcdf.File(temporary, "w") as file:
         file.attrs.update({key: json.dumps(value) for key, value in records.items()})
@@ -106,12 +108,13 @@ def read_result(path: str | Path) -> Result:
             names, truth, settings, snr, seconds = (
                 json.loads(file.attrs[key]) for key in ("names", "truth", "settings", "snr", "seconds")
             )
+            stretches = json.loads(file.attrs.get("stretches", "null"))
             groups = {name: _read_group(group) for name, group in file.groups.items()}
         chains = Chains(**groups["chains"]) if "chains" in groups else None
         back = np.argsort(chains.order, axis=None) if chains else slice(None)
         samples = np.column_stack([groups["posterior"][name].ravel()[back] for name in names])
         log_likelihood = groups["sample_stats"]["ln_likelihood"].ravel()[back]
         posterior = Posterior(tuple(names), samples, log_likelihood, **groups["sampler"], chains=chains)
-        return Result(settings, posterior, SpectralFit(**groups["spectra"]), Truth(**truth), snr, seconds)
+        return Result(settings, posterior, SpectralFit(**groups["spectra"]), Truth(**truth), snr, seconds, stretches)
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is damaged, or is not a result of bayesmap ({error})") from None

@@ -1,6 +1,7 @@
 """Time series in files: HDF5 in the layout of the LISA Data Challenges, and text."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,9 @@ from bayesmap.io.atomic import atomically
 from bayesmap.io.columns import Columns, find_columns
 from bayesmap.io.text_table import read_table
 
-FORMAT = 1
+FORMAT = 2
+"""The newest that is read. It adds detectors other than LISA, whose own data are written in format 1."""
+
 DATASET = "obs/tdi"
 
 _JITTER = 0.02  # of the sampling step: times in text are rounded
@@ -46,9 +49,18 @@ def _read_text(path: Path) -> _Contents:
     return _contents(columns, find_columns(header, len(columns)), {})
 
 
-def _read_hdf5(path: Path, dataset: str, most: float) -> _Contents:
+def _read_hdf5(path: Path, dataset: str, detector: str, most: float) -> _Contents:
     with h5py.File(path, "r") as file:
-        if not isinstance(table := file.get(dataset), h5py.Dataset):
+        held = (
+            json.loads(file.attrs.get("bayesmap_detectors", '["lisa"]'))
+            if "bayesmap_format" in file.attrs
+            else [detector]
+        )
+        if detector not in held:
+            raise InputError(
+                f"it holds the data of {' and '.join(held)}, not of {detector}. Check detectors and the files' order"
+            )
+        if not isinstance(table := file.get(f"{detector}/{dataset}" if len(held) > 1 else dataset), h5py.Dataset):
             found: list[str] = []
             file.visititems(lambda name, item: found.append(name) if isinstance(item, h5py.Dataset) else None)
             raise InputError(f"it has no dataset {dataset}. Set ldc_dataset to one of: {', '.join(found[:20])}")
@@ -105,7 +117,7 @@ def read_series(
     if not path.is_file():
         raise InputError(f"the file does not exist. A relative path starts from {Path.cwd()}")
     try:
-        contents = _read_hdf5(path, dataset, most_samples) if h5py.is_hdf5(path) else _read_text(path)
+        contents = _read_hdf5(path, dataset, detector.name, most_samples) if h5py.is_hdf5(path) else _read_text(path)
     except OSError as error:
         raise InputError(f"it is truncated, damaged or not readable ({error}). Copy it again") from None
     fs, stated = _sampling_rate(contents.times), contents.stated
@@ -119,21 +131,36 @@ def read_series(
     return TimeSeries(detector, tdi, contents.channels, fs, float(contents.times[0]))
 
 
-def write_series(path: Path, series: TimeSeries, recipe: dict[str, Any]) -> None:
-    """Write `series` in the layout of the LISA Data Challenges, with its kind and the `recipe` that made it."""
-    fields, times = np.dtype([(name, float) for name in ("t", *series.tdi.names)]), series.times
+def write_series(path: Path, series: Sequence[TimeSeries], recipe: dict[str, Any]) -> None:
+    """Write `series` in the layout of the LISA Data Challenges, with their kind and the `recipe` that made them.
+
+    Several detectors each get a group.
+    """
+    names = [each.detector.name for each in series]
     with atomically(path) as temporary, h5py.File(temporary, "w") as file:
-        file.attrs.update(bayesmap_format=FORMAT, bayesmap_version=__version__, bayesmap_recipe=json.dumps(recipe))
-        table = file.create_dataset(DATASET, (len(times), 1), fields)
-        for rows in (slice(at, at + 2**16) for at in range(0, len(times), 2**16)):
-            table[rows] = np.column_stack([times[rows], *series.values[:, rows]]).view(fields)
-        table.attrs.update(dt=1 / series.fs, bayesmap_units=series.tdi.units, bayesmap_generation=series.tdi.generation)
+        file.attrs.update(bayesmap_format=1 if names == [LISA.name] else FORMAT, bayesmap_version=__version__)
+        file.attrs.update(bayesmap_recipe=json.dumps(recipe), bayesmap_detectors=json.dumps(names))
+        for name, each in zip(names, series, strict=True):
+            fields, times = np.dtype([(field, float) for field in ("t", *each.tdi.names)]), each.times
+            table = file.create_dataset(f"{name}/{DATASET}" if len(names) > 1 else DATASET, (len(times), 1), fields)
+            for rows in (slice(at, at + 2**16) for at in range(0, len(times), 2**16)):
+                table[rows] = np.column_stack([times[rows], *each.values[:, rows]]).view(fields)
+            table.attrs.update(dt=1 / each.fs, bayesmap_units=each.tdi.units, bayesmap_generation=each.tdi.generation)
+
+
+def _attribute(path: str | Path, name: str) -> Any:
+    try:
+        with h5py.File(path, "r") as file:
+            return json.loads(file.attrs[f"bayesmap_{name}"])
+    except (OSError, KeyError):
+        return None
 
 
 def read_recipe(path: str | Path) -> dict[str, Any] | None:
     """The recipe in a file that `write_series` wrote, or None for any other file."""
-    try:
-        with h5py.File(path, "r") as file:
-            return json.loads(file.attrs["bayesmap_recipe"])
-    except (OSError, KeyError):
-        return None
+    return _attribute(path, "recipe")
+
+
+def holds_network(path: str | Path) -> bool:
+    """Whether `write_series` wrote this file, for several detectors."""
+    return len(_attribute(path, "detectors") or []) > 1

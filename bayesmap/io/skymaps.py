@@ -1,7 +1,7 @@
 """HEALPix maps in FITS files."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -46,8 +46,8 @@ def read_sky(path: str | Path) -> PixelSky:
     return PixelSky(*read_map(path))
 
 
-def write_maps(path: Path, maps: Mapping[str, np.ndarray], freq: float) -> None:
-    """Write ecliptic `maps` (pixel,) of Ω per steradian at `freq` [Hz], one named column each."""
+def write_maps(path: Path, maps: Mapping[str, np.ndarray], freq: float, unitless: Collection[str] = ()) -> None:
+    """Write ecliptic `maps` (pixel,) of Ω per steradian at `freq` [Hz], one column each. Some may be `unitless`."""
     import healpy
 
     with atomically(path) as temporary:
@@ -57,6 +57,6 @@ def write_maps(path: Path, maps: Mapping[str, np.ndarray], freq: float) -> None:
             coord="E",
             dtype=np.float64,
             column_names=[name.upper() for name in maps],
-            column_units="sr-1",
+            column_units=["" if name in unitless else "sr-1" for name in maps],
             extra_header=[("FREQ", freq, "[Hz] at which Omega is given")],
         )

@@ -1,6 +1,6 @@
 """The text files of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,11 @@ def write_table(path: Path, rows: np.ndarray, names: Sequence[str] = (), style: 
     """Write `rows` (row, column), separated by spaces, under a ``#`` line with the columns' `names`."""
     with atomically(path) as temporary:
         np.savetxt(temporary, rows, fmt=style, header=" ".join(names))
+
+
+def write_columns(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    """Write named `columns` (row,)."""
+    write_table(path, np.column_stack(list(columns.values())), list(columns), "%.8g")
 
 
 def write_metrics(path: Path, resolution: Resolution) -> None:

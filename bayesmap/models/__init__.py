@@ -1,18 +1,18 @@
 """What is fitted or injected: parameters, priors, spectra, skies, and their sum."""
 
-from bayesmap.models.components import Background, Component, Grid, InstrumentNoise
+from bayesmap.models.components import Background, Component, InstrumentNoise, noise_of, nominal_noise
 from bayesmap.models.harmonic_sky import SqrtHarmonicSky
 from bayesmap.models.model import Model
 from bayesmap.models.parameters import Parameter
 from bayesmap.models.priors import LogUniform, Normal, Prior, Uniform
-from bayesmap.models.skies import FixedSky, Isotropic, PixelSky, PointSources, Sky, SquaredSky
+from bayesmap.models.skies import FixedSky, HarmonicSky, Isotropic, PixelSky, PointSources, Sky, SquaredSky
 from bayesmap.models.spectra import PowerLaw, Spectrum
 
 __all__ = [
     "Background",
     "Component",
     "FixedSky",
-    "Grid",
+    "HarmonicSky",
     "InstrumentNoise",
     "Isotropic",
     "LogUniform",
@@ -28,4 +28,6 @@ __all__ = [
     "SqrtHarmonicSky",
     "SquaredSky",
     "Uniform",
+    "noise_of",
+    "nominal_noise",
 ]

@@ -1,21 +1,21 @@
 """Components: the independent contributions whose covariances add up to that of the data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesmap.arrays import Array, jax, static, stored
 from bayesmap.instrument.detector import Detector
+from bayesmap.instrument.grid import Grid, SkyTable
 from bayesmap.instrument.hermitian import pack
-from bayesmap.instrument.response import EXACT, SkyResponse, band_limit, sky_response
-from bayesmap.instrument.tdi import TDI
+from bayesmap.instrument.network import channels
 from bayesmap.models.parameters import Parameter, Part
 from bayesmap.models.priors import Uniform
 from bayesmap.models.skies import Sky
 from bayesmap.models.spectra import Spectrum
-from bayesmap.sphere.harmonics import n_modes
+from bayesmap.sphere.harmonics import lmax_of
 
 Covariance = Callable[[Array], Array]
 """From parameter values to packed covariances [1/Hz], broadcastable to (channel, channel, time, freq).
@@ -23,28 +23,11 @@ Covariance = Callable[[Array], Array]
 It is a JAX pytree that holds its tables, so it can be passed to a compiled function. NumPy values give a NumPy array.
 """
 
-TABLE_SIZE = 500_000
-"""A response of up to this many elements is multiplied out, since one matrix product then beats two."""
+Factors = Callable[[Array], tuple[Array, Array]]
+"""From parameter values to coefficients (element,) and a spectrum (freq,). It is a JAX pytree too.
 
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """Where a covariance is wanted: in some channels of a detector, at every pair of a time and a frequency."""
-
-    detector: Detector
-    tdi: TDI
-    times: np.ndarray  # (time,) [s]
-    freqs: np.ndarray  # (freq,) [Hz]
-    span: float = 0.0  # the response is averaged over this long around each time [s]
-    tolerance: float = EXACT  # the relative size of the response's multipoles that may be left out
-
-    def degree(self, sky: Sky) -> int:
-        """The highest multipole of `sky` that the detector responds to."""
-        return int(min(sky.degree, band_limit(self.detector, self.freqs.max(), self.tolerance)))
-
-    def response(self, skies: np.ndarray) -> SkyResponse:
-        """The response to skies with the real multipoles (sky, mode)."""
-        return sky_response(self.detector, self.times, self.freqs, skies, self.tdi, self.span)
+The covariance is that spectrum times the sum of the `Component.elements` with those coefficients.
+"""
 
 
 class Component(ABC):
@@ -64,12 +47,20 @@ class Component(ABC):
 
     @property
     def is_steady(self) -> bool:
-        """Whether its covariance stays the same while the detector turns."""
+        """Whether its covariance stays the same while a lone detector turns."""
         return True
 
     @abstractmethod
     def covariance(self, grid: Grid) -> Covariance:
         """Its covariance on `grid`, as a function of its parameters, with all fixed work done."""
+
+    @abstractmethod
+    def factors(self, grid: Grid) -> Factors:
+        """Its covariance on `grid` as a linear combination of its `elements`."""
+
+    @abstractmethod
+    def elements(self, grid: Grid, count: int) -> np.ndarray:
+        """`count` packed matrices, broadcastable to (channel, channel, element, time, freq)."""
 
 
 class NoiseLevels(Part):
@@ -83,24 +74,56 @@ class NoiseLevels(Part):
         )
 
 
+def _noise_factors(flat: Array, log_levels: Array) -> tuple[Array, Array]:
+    return log_levels.__array_namespace__().exp(np.log(10) * log_levels), flat
+
+
 def _noise_covariance(templates: Array, log_levels: Array) -> Array:
-    position, acceleration = log_levels.__array_namespace__().exp(np.log(10) * log_levels)
+    (position, acceleration), _ = _noise_factors(None, log_levels)
     return position * templates[0] + acceleration * templates[1]
 
 
 @dataclass(frozen=True)
 class InstrumentNoise(Component):
-    """A detector's own noise, the same on all links."""
+    """The own noise of the `detector` with that name, the same on all links. A lone detector needs no name."""
 
     name: str = "noise"
+    detector: str | None = None
 
     @property
     def parts(self) -> tuple[Part, ...]:
         return (NoiseLevels(),)
 
     def covariance(self, grid: Grid) -> Covariance:
-        templates = np.stack([pack(template[None]) for template in grid.detector.noise_templates(grid.freqs, grid.tdi)])
-        return jax.tree_util.Partial(_noise_covariance, templates)
+        return jax.tree_util.Partial(_noise_covariance, np.moveaxis(self.elements(grid, 2), 2, 0))
+
+    def factors(self, grid: Grid) -> Factors:
+        return jax.tree_util.Partial(_noise_factors, np.ones(len(grid.freqs)))
+
+    def elements(self, grid: Grid, count: int) -> np.ndarray:
+        size = grid.network.size
+        templates = np.zeros((2, size, size, 1, len(grid.freqs)))
+        for k, (detector, tdi) in enumerate(grid.network):
+            if self.detector in (None, detector.name):
+                own = [pack(template[None]) for template in detector.noise_templates(grid.freqs, tdi)]
+                templates[:, channels(k), channels(k)] = own
+        return np.moveaxis(templates, 0, 2)
+
+
+def noise_of(detectors: Sequence[Detector], name: str = "noise") -> list[InstrumentNoise]:
+    """One component for each of the `detectors`, tagged with its name if there are several."""
+    if len(detectors) == 1:
+        return [InstrumentNoise(name)]
+    return [InstrumentNoise(f"{name}-{detector.name}", detector.name) for detector in detectors]
+
+
+def nominal_noise(detectors: Sequence[Detector]) -> dict[str, float]:
+    """The parameters of `noise_of` at the nominal levels."""
+    return {
+        f"{component.name}.log_{name}": float(np.log10(level))
+        for component, detector in zip(noise_of(detectors), detectors, strict=True)
+        for name, level in (("Np", detector.noise.position), ("Na", detector.noise.acceleration))
+    }
 
 
 @static
@@ -112,18 +135,17 @@ class _Static:
     lmax: int
 
 
-def _background_covariance(fixed: _Static, freqs: Array, response: Array | SkyResponse, values: Array) -> Array:
+def _background_factors(fixed: _Static, freqs: Array, values: Array) -> tuple[Array, Array]:
     spectrum, sky = fixed.background.spectrum, fixed.background.sky
     spectral, spatial = fixed.background.split(values)
-    if sky.parameters:
-        multipoles = stored(
-            sky.multipoles(spatial, fixed.lmax)
-        )  # so that XLA sees a vector, and takes a faster product
-        if isinstance(response, SkyResponse):
-            response = response(multipoles)
-        else:
-            response = (multipoles @ response.reshape(len(response), -1)).reshape(response.shape[1:])
-    return spectrum.strain_psd(freqs, spectral) * response
+    # Stored, so that XLA sees a vector and takes a faster product.
+    multipoles = stored(sky.multipoles(spatial, fixed.lmax)) if sky.parameters else np.ones(1)
+    return multipoles, spectrum.strain_psd(freqs, spectral)
+
+
+def _background_covariance(factors: Factors, response: Array, values: Array) -> Array:
+    multipoles, psd = factors(values)
+    return psd * (response(multipoles) if callable(response) else response)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,14 +169,20 @@ class Background(Component):
         count = len(self.spectrum.parameters)
         return values[..., :count], values[..., count:]
 
+    def table(self, grid: Grid, spatial: np.ndarray) -> SkyTable:
+        """The response on `grid` to its sky with the parameters `spatial`."""
+        return SkyTable(grid, *self.sky.expansion(spatial, grid.degree(self.sky.degree)))
+
     def covariance(self, grid: Grid) -> Covariance:
-        lmax = grid.degree(self.sky)
-        response: Array
+        response = (
+            grid.response(grid.degree(self.sky.degree)) if self.sky.parameters else self.elements(grid, 1)[:, :, 0]
+        )
+        return jax.tree_util.Partial(_background_covariance, self.factors(grid), response)
+
+    def factors(self, grid: Grid) -> Factors:
+        return jax.tree_util.Partial(_background_factors, _Static(self, grid.degree(self.sky.degree)), grid.freqs)
+
+    def elements(self, grid: Grid, count: int) -> np.ndarray:
         if self.sky.parameters:
-            basis = np.eye(n_modes(lmax))
-            response = grid.response(basis)
-            if response.size <= TABLE_SIZE:
-                response = response(basis)
-        else:
-            response = grid.response(self.sky.multipoles(np.empty(0), lmax)[None])(np.ones(1))
-        return jax.tree_util.Partial(_background_covariance, _Static(self, lmax), grid.freqs, response)
+            return grid.responses(lmax_of(count))
+        return self.table(grid, np.empty(0)).at(np.arange(len(grid.epochs)))[:, :, None]

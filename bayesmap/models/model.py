@@ -9,7 +9,10 @@ import numpy as np
 from bayesmap.arrays import Array, jax, jit, jnp, static
 from bayesmap.errors import InputError, unknown
 from bayesmap.instrument.detector import Detector
-from bayesmap.models.components import Background, Component, Covariance, Grid
+from bayesmap.instrument.grid import Grid
+from bayesmap.instrument.hermitian import pack
+from bayesmap.instrument.network import Network
+from bayesmap.models.components import Background, Component, Covariance, InstrumentNoise
 from bayesmap.models.priors import Prior
 
 
@@ -37,8 +40,10 @@ class Model:
         self._blocks = self._prior_blocks()
 
     def _validate(self) -> None:
-        if len(self.detectors) != 1:
-            raise InputError("a model takes one detector: the correlations between detectors are not implemented")
+        names = [detector.name for detector in Network.of(self.detectors).detectors]
+        for noise in (component for component in self.components if isinstance(component, InstrumentNoise)):
+            if noise.detector not in names and (noise.detector or len(names) != 1):
+                raise InputError(f"{noise.name} must belong to one of the detectors, {names}. Take noise_of(detectors)")
         if len({component.name for component in self.components}) < len(self.components):
             raise InputError("two components have the same name. Tell them apart with a tag, as in powerlaw_isgwb-2")
         for name in (*self.fixed, *self._custom):
@@ -136,8 +141,15 @@ class Model:
         return {c.name: theta[..., end - len(c.parameters) : end] for c, end in zip(self.components, ends, strict=True)}
 
     def covariance(self, grid: Grid) -> Covariance:
-        """The covariance of the data on `grid`, as a function of θ."""
-        return jax.tree_util.Partial(_total, self, [component.covariance(grid) for component in self.components])
+        """The covariance of the data on `grid`, as a function of θ. A detector that is off has its nominal noise."""
+        total = jax.tree_util.Partial(_total, self, [component.covariance(grid) for component in self.components])
+        if grid.epochs.on.all():
+            return total
+        return jax.tree_util.Partial(_where_on, grid.mask, pack(grid.network.noise_covariance(grid.freqs)[None]), total)
+
+
+def _where_on(mask: Array, nominal: Array, covariance: Covariance, theta: Array) -> Array:
+    return theta.__array_namespace__().where(mask, covariance(theta), nominal)
 
 
 def _total(model: Model, covariances: list[Covariance], theta: Array) -> Array:

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmap.errors import InputError, unknown
-from bayesmap.models.skies import FixedSky, Isotropic, PointSources, SquaredSky
+from bayesmap.models.skies import FixedSky, HarmonicSky, Isotropic, PointSources, SquaredSky
 from bayesmap.models.spectra import PowerLaw, Spectrum
 from bayesmap.sphere.frames import to_ecliptic, unit_vector
 from bayesmap.sphere.harmonics import from_complex
 
 _ROUNDING = 1e-3  # lets 3.142 pass for π
+_HIGHEST_DEGREE = 128
 
 
 class Values:
@@ -33,6 +34,12 @@ class Values:
         if value is not None and (isinstance(value, bool) or not isinstance(value, int | float)):
             raise InputError(f"{name} = {value!r} must be a real number")
         return None if value is None else float(value)
+
+    def count(self, name: str, low: int, high: int) -> int | None:
+        """The whole number of that name, from `low` to `high`, or None."""
+        if (value := self.number(name)) is not None and not (value.is_integer() and low <= value <= high):
+            raise InputError(f"{name} = {value:g} must be a whole number from {low} to {high}")
+        return None if value is None else int(value)
 
     def refuse_others(self) -> None:
         """Raise an error for any name that nothing asked for."""
@@ -99,6 +106,20 @@ def squared_sky(values: Values) -> SquaredSky:
     return SquaredSky(from_complex(blms) / blms[0].real)
 
 
+def _truncated_point(values: Values) -> HarmonicSky:
+    lmax, point = values.count("lmax", 0, _HIGHEST_DEGREE), _points(values, "")
+    if lmax is None:
+        raise values.missing("lmax, the degree at which the point is cut")
+    return HarmonicSky.truncated(point, lmax)
+
+
+def _random_map(values: Values) -> HarmonicSky:
+    lmax, seed = values.count("lmax", 1, _HIGHEST_DEGREE), values.count("seed", 0, 2**32)
+    if lmax is None:
+        raise values.missing("lmax, the highest degree of the map")
+    return HarmonicSky.random(lmax, np.random.default_rng(seed or 0))
+
+
 def _map_file(values: Values) -> FixedSky:
     if not isinstance(path := values.get("file"), str):
         raise values.missing("file, the path of a HEALPix map of power, in quotes")
@@ -124,6 +145,8 @@ SKIES = {
     "pointsource": SkyName(lambda values: _points(values, "")),
     "twopoints": SkyName(lambda values: _points(values, "_1", "_2")),
     "pointsources": SkyName(_point_list),
+    "truncatedpoint": SkyName(_truncated_point),
+    "randommap": SkyName(_random_map),
     "healpix": SkyName(_map_file),
 }
 """All can be injected. In a model, ``sph`` is fitted freely."""

@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
 from bayesmap.arrays import Array
+from bayesmap.instrument.bases import Basis, Harmonics, Points
 from bayesmap.models.parameters import Part
 from bayesmap.sphere import healpix
 from bayesmap.sphere.coupling import square
 from bayesmap.sphere.frames import angles
-from bayesmap.sphere.harmonics import MONOPOLE, lmax_of, real_harmonics, resized
+from bayesmap.sphere.harmonics import MONOPOLE, lmax_of, n_modes, real_harmonics, resized
+from bayesmap.sphere.quadrature import GaussGrid
 from bayesmap.sphere.rotation import seen_from
 
 
@@ -26,6 +29,15 @@ class Sky(Part, ABC):
     def sources(self) -> np.ndarray:
         """Unit vectors (source, xyz) to the point sources that the sky stands for, if any."""
         return np.empty((0, 3))
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether the power may be negative in places, so that it can be simulated only together with noise."""
+        return False
+
+    def expansion(self, values: np.ndarray, lmax: int) -> tuple[Basis, np.ndarray]:
+        """A basis and the coefficients of the power in it, exact up to `lmax`."""
+        return Harmonics(lmax), self.multipoles(values, lmax)
 
     @abstractmethod
     def multipoles(self, values: Array, lmax: int) -> Array:
@@ -108,6 +120,9 @@ class PointSources(FixedSky):
     def sources(self) -> np.ndarray:
         return self.directions
 
+    def expansion(self, values: np.ndarray, lmax: int) -> tuple[Basis, np.ndarray]:
+        return Points(self.directions), np.full(len(self.directions), 1 / len(self.directions))
+
     def multipoles(self, values: Array, lmax: int) -> Array:
         return self.root(lmax)
 
@@ -118,6 +133,47 @@ class PointSources(FixedSky):
     def root(self, lmax: int) -> np.ndarray:
         """Delta functions are their own square root, up to a factor."""
         return real_harmonics(lmax, *angles(self.directions)).mean(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class HarmonicSky(FixedSky):
+    """The power with the real `coefficients` (mode,), in any unit, which blurs the point sources at `directions`."""
+
+    coefficients: np.ndarray
+    directions: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+
+    @classmethod
+    def truncated(cls, points: PointSources, lmax: int) -> Self:
+        """Delta functions cut at `lmax`: the network paper's source, whose side lobes are negative."""
+        return cls(points.root(lmax), points.directions)
+
+    @classmethod
+    def random(cls, lmax: int, rng: np.random.Generator) -> Self:
+        """A Gaussian field with the same C_l from 1 to `lmax`, raised until its lowest point is about zero."""
+        coefficients = np.append(0, rng.standard_normal(n_modes(lmax) - 1))
+        coefficients[0] = -GaussGrid(16 * lmax).synthesise(coefficients).min() / MONOPOLE
+        return cls(coefficients)
+
+    @property
+    def degree(self) -> float:
+        return lmax_of(self.coefficients.size)
+
+    @property
+    def sources(self) -> np.ndarray:
+        return self.directions
+
+    @property
+    def is_signed(self) -> bool:
+        return True
+
+    def multipoles(self, values: Array, lmax: int) -> Array:
+        return resized(self.coefficients, lmax) * MONOPOLE / self.coefficients[0]
+
+    def power(self, nside: int) -> np.ndarray:
+        return healpix.synthesise(self.multipoles(np.empty(0), int(self.degree))[None], nside)[0]
+
+    def root(self, lmax: int) -> np.ndarray:
+        raise ValueError("this sky is cut at its own lmax, and has no square root. Set inj_basis = pixel")
 
 
 @dataclass(frozen=True, eq=False)

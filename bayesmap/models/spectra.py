@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmap.arrays import Array
-from bayesmap.instrument.constants import HUBBLE_CONSTANT
+from bayesmap.instrument.constants import strain_psd
 from bayesmap.models.parameters import Parameter, Part
 from bayesmap.models.priors import Uniform
 
@@ -23,7 +23,7 @@ class Spectrum(Part, ABC):
 
     def strain_psd(self, freqs: Array, values: Array) -> Array:
         """S_h [1/Hz], (freq,): one-sided, summed over both polarisations."""
-        return 3 * HUBBLE_CONSTANT**2 / (2 * np.pi**2 * freqs**3) * self.omega(freqs, values)
+        return strain_psd(freqs, self.omega(freqs, values))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from bayesmap.errors import InputError
 from bayesmap.inference import fit
 from bayesmap.inference.calibration import DRAWS, SIGNIFICANCE, rank, uniformity
 from bayesmap.inference.convergence import quantities
-from bayesmap.io.atomic import atomically, write_text
+from bayesmap.io.atomic import write_figure, write_text
 from bayesmap.io.injections import Injection, read_injection, write_injection
 from bayesmap.io.rows import write_rows
 from bayesmap.models import Model
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 
 _SUMMARY, _RANKS, _FIGURE, _INJECTIONS = _OUTPUTS = "calibration.json", "ranks.csv", "pp.png", "injections"
-_STAND_IN = Inj.model_validate({"injection": "noise", "truevals": {"noise": {"Np": 9e-42, "Na": 3.6e-49}}})
+_STAND_IN = Inj.model_validate({"injection": "noise"})
 
 
 def _problem(config: RunConfig, seed: int) -> Problem:
@@ -104,8 +104,7 @@ def _write_results(batch: Batch, model: Model, injections: dict[str, Injection])
         for name, each in injections.items()
     ]
     write_rows(batch.path / _RANKS, rows)
-    with atomically(batch.path / _FIGURE) as temporary:
-        pp_figure(model, names, ranks, test).savefig(temporary, dpi=200)
+    write_figure(batch.path / _FIGURE, pp_figure(model, names, ranks, test), dpi=200)
     inside = np.abs(ranks[:, 0] - DRAWS / 2) < 0.45 * (DRAWS + 1)
     columns = {"statistic": test.statistics, "p_value": test.p_values, "coverage_90": inside.mean(axis=0)}
     return {

@@ -1,15 +1,25 @@
 """``bayesmap check``."""
 
+from bayesmap.config.detectors import build_detectors
 from bayesmap.config.ini import RunConfig
 from bayesmap.inference.nested import default_rounds
+from bayesmap.instrument import YEAR
 from bayesmap.pipeline.claim import folder_of
+from bayesmap.pipeline.forecast import resolve_forecast
 from bayesmap.pipeline.inputs import Data, Problem, resolve_data, resolve_problem
+from bayesmap.pipeline.mapping import MapProblem, resolve_map
+from bayesmap.pipeline.ratios import baseline_ratios
+
+
+def _resources(seconds: float, gigabytes: float) -> str:
+    time = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+    return f"{time} on two cores and {gigabytes:.1f} GB"
 
 
 def _cost(problem: Problem) -> str:
     """A rough forecast for two cores, scaled from the runs in ``docs/performance.md``."""
     config, ndim, tiling = problem.data.config, problem.model.ndim, problem.tiling
-    samples, bins = len(tiling.times) * tiling.filled, len(tiling.times) * len(tiling.freqs)
+    samples, bins = len(tiling.times) * tiling.span * (config.params.fs or 0), len(tiling.times) * len(tiling.freqs)
     if (run := config.run_params).sampler == "nuts":
         points = max(4.0 * (run.ess or 400), (run.chains or 4) * (run.draws or 0))
         calls = 2e4 + 350 * ndim + 10 * points
@@ -20,8 +30,20 @@ def _cost(problem: Problem) -> str:
         sampling = 2e-4 * points + (4e-6 + 5e-8 * ndim) * calls
     seconds = 15 + 1e-6 * samples + 3e-5 * bins + sampling
     gigabytes = 0.7 + max(1.3e-7 * samples, 5e-7 * bins, 4e-8 * points * ndim, 1.5e-6 * ndim**2)
-    time = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
-    return f"cost: roughly {calls:.1g} likelihood calls, {time} on two cores and {gigabytes:.1f} GB"
+    return f"cost: roughly {calls:.1g} likelihood calls, {_resources(seconds, gigabytes)}"
+
+
+def _map_comments(problem: MapProblem) -> list[str]:
+    data, tiling, size = problem.data, problem.tiling, problem.basis.size
+    comments = [f"map: {size} coefficients, from {len(tiling.times)} segments of {len(tiling.freqs)} frequencies"]
+    if data.injection and data.injection.backgrounds:
+        ratios = baseline_ratios(data.injection, tiling, data.nside)
+        comments += ["expected signal-to-noise ratio: " + ", ".join(f"{name} {x:.4g}" for name, x in ratios.items())]
+    bins, pairs = len(tiling.times) * len(tiling.freqs), len(tiling.network.pairs)
+    fringes = pairs * (0.1 + 9 * tiling.freqs[-1]) * min(1, 0.1 + len(tiling.times) * tiling.span / YEAR)
+    fisher = 8e-6 * size**2 * (5 if data.config.map.basis == "pixel" else 1)
+    seconds = 8 + fringes * (10 + fisher) + 3e-7 * bins * pairs * (2 + (data.config.map.realisations or 1))
+    return [*comments, f"cost: roughly {_resources(seconds, 0.7 + 2e-7 * bins * pairs + 2e-7 * size**2)}"]
 
 
 def _settings(data: Data) -> list[str]:
@@ -33,17 +55,22 @@ def _settings(data: Data) -> list[str]:
 
 
 def check(config: RunConfig) -> str:
-    """Validate `config` as `run` does, and return its resolved settings as an ini, with comments on the job."""
-    folder = folder_of(config)
+    """Validate `config` as its commands do, and return its resolved settings as an ini, with comments on the job."""
+    folder, several, has_map = folder_of(config), len(build_detectors(config)) > 1, bool(config.map.model_fields_set)
     if config.inj.inj_only:
         data, comments = resolve_data(config), []
+    elif config.params.model is None and several:
+        data, comments = (mapping := resolve_map(config)).data, _map_comments(mapping)
+    elif config.params.model is None and has_map:
+        data, comments = resolve_forecast(config), ["one detector and no model: this file serves `bayesmap forecast`"]
+        data.ideal_tiling()
     else:
         problem = resolve_problem(config)
         data, tiling, snr = problem.data, problem.tiling, problem.injected_snr()
         comments = [f"data: {len(tiling.times)} segments of {len(tiling.freqs)} frequencies"]
         comments += [f"free parameters: {problem.model.ndim}"]
         comments += [] if snr is None else [f"expected signal-to-noise ratio: {snr:.4g}"]
-        comments += [_cost(problem)]
+        comments += [_cost(problem), *(_map_comments(resolve_map(config)) if several and has_map else [])]
     if folder.outputs():
         comments += [
             f"{folder.path} is in use: it already holds {folder.outputs()[0].name}. See --resume and --overwrite"

@@ -1,10 +1,11 @@
 """Taking over `out_dir`, so that it never holds a mix of two runs and nothing is lost unasked."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from bayesmap.config.detectors import data_files
 from bayesmap.config.ini import RunConfig, differences
 from bayesmap.errors import InputError
 from bayesmap.io.atomic import write_text
@@ -23,15 +24,18 @@ def folder_of(config: RunConfig) -> RunFolder:
     return RunFolder(path)
 
 
-def refuse_if_used(config: RunConfig, folder: RunFolder) -> None:
-    """Raise an error if the folder holds a fit, of ours or of BLIP's."""
+def refuse_if_used(config: RunConfig, folder: RunFolder, more: Sequence[str] = ()) -> None:
+    """Raise an error if the folder holds a run, of ours or of BLIP's, or any of the files `more`."""
     with config.blame("run_params", "out_dir"):
-        if any(path.name != DATA for path in folder.outputs()):
-            resume = ", continue it with `run --resume`" if folder.manifest() else ""
+        if any(path.name != DATA for path in folder.outputs()) or any((folder.path / name).exists() for name in more):
+            manifest = folder.manifest()
+            resume = ", continue it with `run --resume`" if manifest and not (manifest.map_files or more) else ""
             raise InputError(f"this folder already holds a run. Choose another{resume}, or replace it with --overwrite")
 
 
 def _check_resumable(config: RunConfig, old: Manifest, new: Manifest) -> None:
+    if old.map_files:
+        raise InputError(f"{config.source}: {config.run_params.out_dir} holds a map, not a fit. Choose another out_dir")
     changes = differences(old.settings, new.settings)
     if old.version != new.version:
         changes.append(f"bayesmap was at version {old.version} and is now at {new.version}")
@@ -47,7 +51,7 @@ def _make_room(data: Data, folder: RunFolder, overwrite: bool) -> None:
     config, simulation = data.config, folder.simulation()
     keep = [config.source, folder.path / MANIFEST]
     if data.loaded is not None:
-        keep.append(Path(config.params.datafile or ""))
+        keep += data_files(config)
     elif simulation == data.recipe():
         keep.append(folder.path / DATA)
     if not overwrite:
@@ -100,8 +104,11 @@ def claimed_for_simulation(data: Data, overwrite: bool) -> Iterator[Path]:
 
 
 @contextmanager
-def claimed_for_fit(data: Data, resume: bool, overwrite: bool) -> Iterator[None]:
-    """A context in which this fit's folder is locked, holds its manifest and its ini, and receives the log."""
+def claimed(data: Data, resume: bool, overwrite: bool, map_files: Sequence[str] = ()) -> Iterator[None]:
+    """A context in which the folder of a fit, or of a map with its `map_files`, is locked and receives the log.
+
+    It then holds the manifest and the ini.
+    """
     config, folder = data.config, folder_of(data.config)
     with _locked(config, folder):
         old, name = folder.manifest(), config.source.name if config.source.suffix == ".ini" else "params.ini"
@@ -112,7 +119,7 @@ def claimed_for_fit(data: Data, resume: bool, overwrite: bool) -> Iterator[None]
             copy = ours
         else:
             copy = f"copy-of-{name}" if (folder.path / name).exists() and name != ours else name  # not over a user's
-        new = Manifest(config.settings(), data.fingerprint(), copy)
+        new = Manifest(config.settings(), data.fingerprint(), copy, map_files=map_files)
         if resume and old:
             _check_resumable(config, old, new)
             if old.settings != new.settings:  # the summary marks a run as finished with the manifest's settings

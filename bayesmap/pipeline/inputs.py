@@ -2,23 +2,32 @@
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from bayesmap.config.components import build_detectors, build_injection, build_model
+from bayesmap.config.components import build_injection, build_model
+from bayesmap.config.detectors import build_detectors, data_files
 from bayesmap.config.ini import RunConfig, Settings, differences
 from bayesmap.config.options import MOST_BINS, MOST_SAMPLES, MOST_VALUES
 from bayesmap.config.truths import true_sources, true_values
-from bayesmap.data import Tiling, TimeSeries, plan_tiling, segment
+from bayesmap.data import Tiling, TimeSeries, ideal_tiling, plan_tiling
+from bayesmap.data.segments import cut, tiling_of
 from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood, signal_to_noise
 from bayesmap.inference.fitting import least_live_points
 from bayesmap.inference.fitting_nuts import default_chains
-from bayesmap.instrument import TDI
-from bayesmap.io.series import read_recipe, read_series
+from bayesmap.instrument import TDI, Network
+from bayesmap.io.series import read_recipe
+from bayesmap.mapmaking import TOTAL
 from bayesmap.models import Model, PixelSky
+from bayesmap.pipeline.loading import load
+from bayesmap.pipeline.ratios import baseline_ratios
 from bayesmap.simulation import simulate
+
+_PERIOD, _BAND = ("tstart", "duration"), ("seglen", "fmin", "fmax")
 
 
 def _digest(arrays: list[np.ndarray]) -> str:
@@ -30,32 +39,74 @@ def _digest(arrays: list[np.ndarray]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """Where the data come from: a series that was `loaded`, or else the `injection`."""
+    """Where the data come from: a series of each detector that was `loaded`, or else the `injection`."""
 
     config: RunConfig  # with the seed, the rate, the start, the duration and the units filled in
     tdi: TDI
-    loaded: TimeSeries | None
+    loaded: list[TimeSeries] | None
     injection: Model | None  # beside loaded data, it only supplies true values
     notes: list[str]  # for the log
+    direct: bool = False  # whether segment spectra are drawn, with no time series
+
+    @property
+    def nside(self) -> int | None:
+        """That of the pixel operator, if it makes the data."""
+        return self.config.params.nside if self.direct and self.config.map.basis == "pixel" else None
 
     def series(self) -> list[TimeSeries]:
         """One series for each detector."""
         if self.loaded is not None:
-            return [self.loaded]
+            return self.loaded
         params, seed = self.config.params, self.config.require("run_params", "seed")
         assert self.injection and params.duration and params.fs and params.tstart is not None
-        return simulate(self.injection, params.duration, params.fs, seed, params.tstart, self.tdi)
+        with self.config.blame("inj"):
+            return simulate(self.injection, params.duration, params.fs, seed, params.tstart, self.tdi)
+
+    def _required(self, *keys: str) -> list[Any]:
+        return [self.config.require("params", key) for key in keys]
+
+    def refuse_if_long(self, tiling: Tiling, power: int = 1) -> Tiling:
+        """The `tiling`, unless its bins times that `power` of the number of detectors are too many."""
+        bins, most = len(tiling.times) * len(tiling.freqs), MOST_BINS // len(tiling.network.detectors) ** power
+        with self.config.blame("params"):
+            if bins > most:
+                raise InputError(f"there would be {bins} bins, and the limit is {most}. Lower fmax or duration")
+        return tiling
+
+    def ideal_tiling(self) -> Tiling:
+        """The segments of a direct simulation."""
+        network, arguments = Network.of(build_detectors(self.config), self.tdi), self._required(*_PERIOD, *_BAND)
+        with self.config.blame("params"):
+            if (bins := arguments[1] * min(arguments[-1], 0.5) * (1 - arguments[-2] / arguments[-1])) > 2 * MOST_BINS:
+                raise InputError(
+                    f"there would be {bins:.2g} bins, and the limit is {MOST_BINS}. Lower fmax or duration"
+                )
+            return ideal_tiling(network, *arguments)
+
+    def planned_tiling(self, stretches: Sequence[np.ndarray] | None = None) -> Tiling:
+        """How series of the configured length are cut up, if they have these `stretches`, or else a simulation's."""
+        network, arguments = Network.of(build_detectors(self.config), self.tdi), self._required(*_PERIOD, "fs", *_BAND)
+        with self.config.blame("params"):
+            return plan_tiling(network, *arguments, stretches=stretches)  # type: ignore[misc]
 
     def tiling(self) -> Tiling:
-        """How the series will be cut up."""
-        config = self.config
-        keys = ("tstart", "duration", "fs", "seglen", "fmin", "fmax")
-        arguments = [config.require("params", key) for key in keys]
-        with config.blame("params"):
-            tiling = plan_tiling(build_detectors(config)[0], self.tdi, *arguments)
-            if (bins := len(tiling.times) * len(tiling.freqs)) > MOST_BINS:
-                raise InputError(f"there would be {bins} bins, and the limit is {MOST_BINS}. Lower fmax or duration")
-        return tiling
+        """How the data will be cut up."""
+        if self.loaded is None:
+            return self.refuse_if_long(self.ideal_tiling() if self.direct else self.planned_tiling())
+        band = self._required(*_BAND)
+        with self.config.blame("params"):
+            tiling = tiling_of(self.loaded, *band)
+        return self.refuse_if_long(tiling)
+
+    def refuse_without_noise(self) -> None:
+        """Raise an error if only backgrounds are simulated."""
+        with self.config.blame("inj", "injection"):
+            if (
+                self.loaded is None
+                and self.injection
+                and len(self.injection.backgrounds) == len(self.injection.components)
+            ):
+                raise InputError("data without instrument noise cannot be analysed. Add noise+")
 
     def _maps(self) -> list[np.ndarray]:
         skies = [background.sky for background in self.injection.backgrounds] if self.injection else []
@@ -63,13 +114,23 @@ class Data:
 
     def fingerprint(self) -> str:
         """A digest of all that was read from files other than the ini."""
-        return _digest(self._maps() if self.loaded is None else [self.loaded.values])
+        return _digest(self._maps() if self.loaded is None else [series.values for series in self.loaded])
 
     def recipe(self) -> Settings:
         """All that determines a simulation. Its section ``inj`` determines the true values."""
         settings, injection = self.config.settings(), self.injection
         assert injection
-        keys = ("duration", "fs", "tstart", "datatype", "tdi_lev", "tdi_gen", "detectors", "lisa_config")
+        keys: tuple[str, ...] = (
+            "duration",
+            "fs",
+            "tstart",
+            "datatype",
+            "tdi_lev",
+            "tdi_gen",
+            "detectors",
+            "lisa_config",
+        )
+        keys += ("triangles",) * bool(self.config.params.triangles)
         truth = {key: settings["inj"][key] for key in ("injection", "truevals")}
         truth |= {name: round(value, 9) for name, value in injection.fixed.items()}
         truth |= {f"the degree of {b.name}": str(b.sky.degree) for b in injection.backgrounds}
@@ -92,12 +153,7 @@ class Problem:
 
     def likelihood(self) -> Likelihood:
         """The exact likelihood. This is where data are simulated."""
-        (series,), tiling = self.data.series(), self.tiling
-        params = self.data.config.params
-        assert params.fmin and params.fmax
-        return Likelihood.exact(
-            self.model, segment(replace(series, detector=tiling.detector), params.seglen, params.fmin, params.fmax)
-        )
+        return Likelihood.exact(self.model, cut(self.data.series(), self.tiling))
 
     def injected_snr(self) -> float | None:
         """The signal-to-noise ratio of the injection, if there is one."""
@@ -118,38 +174,6 @@ def _seeded(config: RunConfig, earlier: int | None, notes: list[str]) -> RunConf
     return config.updated("run_params", seed=secrets.randbelow(2**31) if earlier is None else earlier, fix_seed=True)
 
 
-def _load(config: RunConfig, notes: list[str]) -> tuple[RunConfig, TimeSeries]:
-    params, path = config.params, config.require("params", "datafile", "load_data = 1 reads it")
-    (detector,) = build_detectors(config)
-    with config.blame("params", "datafile"):
-        michelson = params.tdi_lev == "michelson"
-        series = read_series(
-            path, params.datatype, params.tdi_gen, michelson, params.ldc_dataset, detector, MOST_SAMPLES
-        )
-    with config.blame("params", "fs"):
-        if params.fs is not None and not np.isclose(params.fs, series.fs, rtol=1e-4, atol=0):
-            raise InputError(f"the file is sampled at {series.fs:g} Hz. Remove fs")
-    with config.blame("params", "tstart"):
-        if params.tstart and abs(params.tstart - series.start) > 1 / series.fs:  # 0 is in all of BLIP's examples
-            raise InputError(f"the file starts at {series.start:.12g} s, and its times drive the orbit. Remove tstart")
-        if params.tstart == 0 and series.start:
-            notes.append("tstart = 0 is replaced by the start of the file, whose times drive the orbit")
-    with config.blame("params", "duration"):
-        if params.duration is not None and params.duration > series.duration + 1 / series.fs:
-            raise InputError(
-                f"the file holds only {series.duration:.12g} s. It may be truncated; if not, remove duration"
-            )
-        if params.duration is not None and params.duration < params.seglen:
-            raise InputError(
-                f"this is shorter than one segment, seglen = {params.seglen:g} s. Raise it or lower seglen"
-            )
-        series = series.first(params.duration or series.duration)
-    tdi = series.tdi
-    notes.append(f"{path}: {', '.join(tdi.names)} as {tdi.units}, at {series.fs:g} Hz from t = {series.start:.12g} s")
-    found = {"fs": series.fs, "tstart": series.start, "duration": series.duration, "datatype": tdi.units}
-    return config.updated("params", **found, tdi_gen=tdi.generation or None), series
-
-
 def _simulated_kind(config: RunConfig) -> tuple[RunConfig, TDI]:
     params, duration = config.params, config.require("params", "duration", "it is the length of the simulation")
     fs, units, michelson = params.fs or 0.25, params.datatype or "strain", params.tdi_lev == "michelson"
@@ -164,27 +188,39 @@ def _simulated_kind(config: RunConfig) -> tuple[RunConfig, TDI]:
     return config.updated("params", **found), tdi
 
 
-def _scaled_to_snr(data: Data, injection: Model, snr: float) -> Model:
-    tiling = data.tiling()
+def _scaled_to_snr(data: Data, injection: Model, snr: float, by_baselines: bool) -> Model:
+    tiling = data.refuse_if_long(data.ideal_tiling() if by_baselines or data.direct else data.planned_tiling())
     with data.config.blame("inj", "snr"):
         if not injection.backgrounds:
             raise InputError("there is no background to scale. Add one to injection, or remove snr")
-    shift = float(np.log10(snr / signal_to_noise(injection, np.empty(0), tiling)))
+        ratio = (
+            baseline_ratios(injection, tiling, data.nside)[TOTAL]
+            if by_baselines
+            else signal_to_noise(injection, np.empty(0), tiling)
+        )
+        if not ratio:
+            raise InputError("no two detectors are ever on together. Raise duration or change tstart")
+    shift = float(np.log10(snr / ratio))
     amplitudes = [f"{background.name}.{background.spectrum.amplitude}" for background in injection.backgrounds]
     scaled = {name: injection.fixed[name] + shift for name in amplitudes}
     data.notes.extend(f"snr = {snr:g} sets {name} = {value:.5f}" for name, value in scaled.items())
     return Model(injection.detectors, injection.components, injection.fixed | scaled)
 
 
-def resolve_data(config: RunConfig, earlier_seed: int | None = None) -> Data:
-    """The source of the data. `earlier_seed` takes the place of a newly drawn one."""
+def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bool = False) -> Data:
+    """The source of the data for a fit, or for `mapping`. `earlier_seed` takes the place of a newly drawn one."""
     notes = [f"accepted, but without effect here: {', '.join(config.inert)}"] if config.inert else []
     config, loaded = _seeded(config, earlier_seed, notes), None
     injects = config.inj.injection is not None if config.inj.do_inj is None else config.inj.do_inj
     config = config.updated("inj", do_inj=injects)
-    if config.params.load_data:
-        config, loaded = _load(config, notes)
-        tdi = loaded.tdi
+    params, direct = config.params, mapping and not config.params.load_data
+    by_baselines = len(build_detectors(config)) > 1 and (direct or params.model is None)
+    if (mapping or by_baselines) and params.fmin and params.fmin < 1 / params.seglen < (params.fmax or 0):
+        config = config.updated("params", fmin=1 / params.seglen)
+        notes.append(f"the band starts at 1/seglen = {1 / params.seglen:.4g} Hz, the lowest frequency of a segment")
+    if params.load_data:
+        config, loaded = load(config, notes)
+        tdi = loaded[0].tdi
         if injects:
             notes.append("load_data = 1, so nothing is injected: [inj] only supplies the true values")
     elif injects:
@@ -196,12 +232,17 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None) -> Data:
             f"{config.source}: there are no data. Set load_data = 1 and datafile in [params], "
             "or doInj = 1 and injection in [inj]"
         )
-    data = Data(config, tdi, loaded, build_injection(config) if injects else None, notes)
+    data = Data(config, tdi, loaded, build_injection(config) if injects else None, notes, direct)
     if data.injection and config.inj.snr:
-        data = replace(data, injection=_scaled_to_snr(data, data.injection, config.inj.snr))
-    if injects and loaded and (made := read_recipe(config.params.datafile or "")):
+        data = replace(data, injection=_scaled_to_snr(data, data.injection, config.inj.snr, by_baselines))
+    if injects and loaded and (made := read_recipe(data_files(config)[0])):
         with config.blame("params", "datafile"):
-            if changes := differences({"inj": made["inj"]}, {"inj": data.recipe()["inj"]}):
+            ours = data.recipe()["inj"]
+            if made["params"]["detectors"] != params.detectors:  # only the sky can be compared
+                made["inj"], ours = (
+                    {k: v for k, v in each.items() if not k.startswith("noise")} for each in (made["inj"], ours)
+                )
+            if changes := differences({"inj": made["inj"]}, {"inj": ours}):
                 raise InputError(
                     f"it was simulated with other true values ({changes[-1]}). Simulate it again, or set doInj = 0"
                 )
@@ -233,10 +274,11 @@ def resolve_problem(config: RunConfig, earlier_seed: int | None = None) -> Probl
 
     data = resolve_data(config, earlier_seed)
     config, injection = data.config, data.injection
-    model, tiling = build_model(config), data.tiling()  # a stationary detector stands where the data start
+    model, tiling = (
+        build_model(config),
+        data.refuse_if_long(data.tiling(), 2),
+    )  # a stationary detector stands where the data start
     if injection is None:
         return Problem(data, model, tiling)
-    with config.blame("inj", "injection"):
-        if data.loaded is None and len(injection.backgrounds) == len(injection.components):
-            raise InputError("data without instrument noise cannot be fitted. Add noise+")
+    data.refuse_without_noise()
     return Problem(data, model, tiling, true_values(config, model, injection), true_sources(config, model, injection))

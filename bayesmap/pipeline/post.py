@@ -1,44 +1,37 @@
 """``bayesmap post``: tables, maps, metrics and figures from a result."""
 
-import json
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bayesmap.config.ini import RunConfig
+from bayesmap.config.ini import RunConfig, config_from
 from bayesmap.data import Tiling
 from bayesmap.inference import SkyPosterior
 from bayesmap.inference.narrowing import Narrowing, narrowing
 from bayesmap.inference.sky import MAP_FREQUENCY
 from bayesmap.instrument import TDI
-from bayesmap.io.atomic import atomically, write_text
-from bayesmap.io.folder import RunFolder
+from bayesmap.io.atomic import write_figure
+from bayesmap.io.folder import RESULT, RunFolder
+from bayesmap.io.maps import MAP_RESULT, read_map_result
 from bayesmap.io.result import Result
 from bayesmap.io.skymaps import write_maps
 from bayesmap.io.tables import write_metrics, write_multipoles, write_narrowing, write_table
 from bayesmap.models import Model
 from bayesmap.pipeline.inputs import Data
+from bayesmap.pipeline.map_products import write_map_products
 from bayesmap.pipeline.stored import open_run, skies_of
-from bayesmap.pipeline.summary import Summary, summarise
+from bayesmap.pipeline.summary import Summary, summarise, write_summary
 from bayesmap.sphere import healpix
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def _tiling(config: RunConfig) -> Tiling:
-    """How the data were cut up, from resolved settings alone."""
-    tdi = TDI(config.params.tdi_gen or 0, units=config.require("params", "datatype"))
-    return Data(config, tdi, None, None, []).tiling()
-
-
-def _save(figure: "Figure", path: Path) -> None:
-    with atomically(path) as temporary:
-        figure.savefig(temporary, dpi=130)
+def _tiling(result: Result, config: RunConfig) -> Tiling:
+    """How the data were cut up, from the stored result alone."""
+    data = Data(config, TDI(config.params.tdi_gen or 0, units=config.params.datatype or "strain"), None, None, [])
+    return data.planned_tiling([np.array(own) for own in result.stretches] if result.stretches else None)
 
 
 def _draw(
@@ -58,17 +51,17 @@ def _draw(
     with ThreadPoolExecutor(2) as pool:
         jobs: list[Future] = [pool.submit(sky.maps, sky.nside) for sky in skies]
         jobs += [pool.submit(attrgetter("resolution"), sky) for sky in skies if sky.is_fitted]
-        _save(corner_figure(model, result.posterior, result.truth.values), out / "corner.png")
-        _save(spectra_figure(result.spectra, model, skies, result.truth.omega, units), out / "spectra.png")
+        write_figure(out / "corner.png", corner_figure(model, result.posterior, result.truth.values))
+        write_figure(out / "spectra.png", spectra_figure(result.spectra, model, skies, result.truth.omega, units))
         for sky in skies:
             if (name := sky.background.name) in narrowed:
-                _save(multipole_figure(sky.multipoles), out / f"multipoles_{name}.png")
-                _save(narrowing_figure(narrowed[name]), out / f"narrowing_{name}.png")
+                write_figure(out / f"multipoles_{name}.png", multipole_figure(sky.multipoles))
+                write_figure(out / f"narrowing_{name}.png", narrowing_figure(narrowed[name]))
         for job in jobs:
             job.result()
     for sky in skies:
         if not sky.background.is_steady:
-            _save(sky_figure(sky, run.projection, run.colormap), out / f"skymap_{sky.background.name}.png")
+            write_figure(out / f"skymap_{sky.background.name}.png", sky_figure(sky, run.projection, run.colormap))
 
 
 def _write_sky(out: Path, sky: SkyPosterior, nside: int, narrowed: dict[str, Narrowing]) -> None:
@@ -97,7 +90,7 @@ def write_products(folder: RunFolder, result: Result, config: RunConfig) -> Summ
     write_table(out / "logzerr.txt", posterior.log_evidence_error)
     healpix.load()  # before any thread needs it: healpy is not safe beside other imports
     with threadpool_limits(1):
-        narrowed = narrowing(model, posterior.best, _tiling(config), skies)
+        narrowed = narrowing(model, posterior.best, _tiling(result, config), skies)
         if config.run_params.figures:
             _draw(out, result, config, model, skies, narrowed)
         for sky in skies:
@@ -106,15 +99,18 @@ def write_products(folder: RunFolder, result: Result, config: RunConfig) -> Summ
     summary = summarise(result, model, skies)
     for name, entry in narrowed.items():
         summary["skies"][name]["narrowing"] = _narrowing_summary(entry)
-    seconds = result.seconds | {"post": time.perf_counter() - began}
-    summary["seconds"] = {"total": sum(seconds.values()), **seconds}
-    write_text(out / "summary.json", json.dumps(summary, indent=1) + "\n")
-    return summary
+    return write_summary(out, summary, result.seconds | {"post": time.perf_counter() - began})
 
 
 def post(run_dir: str | Path) -> Summary:
-    """Remake the files of a finished run, figures included, from its ``result.h5`` alone, and return its summary."""
-    result, config = open_run(run_dir)
+    """Remake a run's files, figures included, from its ``result.h5`` or ``map.h5`` alone, and return its summary."""
     folder = RunFolder(Path(run_dir))
+    if (path := folder.path / MAP_RESULT).is_file() and not (folder.path / RESULT).exists():
+        maps = read_map_result(path)
+        with folder.locked():
+            return write_map_products(
+                folder, maps, config_from(maps.settings, path).updated("run_params", figures=True)
+            )
+    result, config = open_run(run_dir)
     with folder.locked():
         return write_products(folder, result, config.updated("run_params", figures=True))

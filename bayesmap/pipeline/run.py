@@ -15,14 +15,17 @@ from bayesmap.inference.journal import Journal
 from bayesmap.inference.spectra import spectral_fit
 from bayesmap.io.folder import CHECKPOINT, RESULT, RunFolder
 from bayesmap.io.result import Result, Truth, read_result, write_result
-from bayesmap.pipeline.claim import claimed_for_fit, folder_of, refuse_if_used
+from bayesmap.models import Model
+from bayesmap.pipeline.claim import claimed, folder_of, refuse_if_used
 from bayesmap.pipeline.inputs import Problem, resolve_problem
+from bayesmap.pipeline.ratios import baseline_ratios
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    """A context whose duration becomes ``seconds[stage]``."""
     began = time.perf_counter()
     yield
     seconds[stage] = time.perf_counter() - began
@@ -86,18 +89,24 @@ def _infer(problem: Problem, settings: NestedSettings | NutsSettings, folder: Ru
     config, model = problem.data.config, problem.model
     seconds = {"setup": time.perf_counter() - began}
     log.info("fitting %d parameters to %d segments", model.ndim, len(problem.tiling.times))
-    with _timed(seconds, "data"):
+    with timed(seconds, "data"):
         exact = problem.likelihood()
-    with _timed(seconds, "sampling"), _journal(config, folder) as journal:
+    with timed(seconds, "sampling"), _journal(config, folder) as journal:
         posterior = fit(exact, config.require("run_params", "seed"), settings, journal)
     if apart := posterior.compression_seconds:
         seconds |= {"compression": apart, "sampling": seconds["sampling"] - apart}
-    with _timed(seconds, "spectra"):
+    with timed(seconds, "spectra"):
         spectra = spectral_fit(exact, posterior)
         recovered = signal_to_noise(model, posterior.best, problem.tiling)
         injected = problem.injected_snr()
     snr = {"total": recovered if injected is None else injected, "recovered": recovered}
-    return Result(config.settings(), posterior, spectra, _truth(problem, spectra.freqs), snr, seconds)
+    if problem.tiling.network.pairs:
+        best = Model(
+            model.detectors, model.components, model.fixed | dict(zip(model.names, posterior.best, strict=True))
+        )
+        snr = baseline_ratios(problem.data.injection or best, problem.tiling) | snr
+    stretches = [series.stretches.tolist() for series in problem.data.loaded or []]
+    return Result(config.settings(), posterior, spectra, _truth(problem, spectra.freqs), snr, seconds, stretches)
 
 
 def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began: float | None = None) -> dict[str, Any]:
@@ -108,7 +117,7 @@ def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began:
     problem = resolve_problem(config, None if overwrite else folder.seed())
     config, path = problem.data.config, folder.path / RESULT
 
-    with claimed_for_fit(problem.data, resume, overwrite):
+    with claimed(problem.data, resume, overwrite):
         from bayesmap.pipeline.post import write_products  # Matplotlib is slow to import, and a mistake needs none
 
         result = read_result(path) if path.exists() else None

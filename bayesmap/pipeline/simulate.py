@@ -15,6 +15,5 @@ def simulate(config: RunConfig, overwrite: bool = False) -> Path:
     if config.params.fmin and config.params.fmax:
         data.tiling()  # a band that this series cannot serve is a mistake to hear of now
     with claimed_for_simulation(data, overwrite) as path:
-        (series,) = data.series()
-        write_series(path, series, data.recipe())
+        write_series(path, data.series(), data.recipe())
     return path

@@ -9,6 +9,7 @@ from bayesmap.config.ini import RunConfig, config_from
 from bayesmap.errors import InputError
 from bayesmap.inference import SkyPosterior
 from bayesmap.io.folder import MANIFEST, RESULT
+from bayesmap.io.maps import MAP_RESULT
 from bayesmap.io.result import Result, read_result
 from bayesmap.models import Model
 
@@ -17,6 +18,8 @@ def open_run(folder: str | Path) -> tuple[Result, RunConfig]:
     """The result in a run's `folder`, and the settings that made it."""
     path = Path(folder) / RESULT
     if not path.is_file():
+        if path.with_name(MAP_RESULT).exists():
+            raise InputError(f"{folder} holds a maximum-likelihood map, which has no samples. Give its map.fits")
         unfinished = path.with_name(MANIFEST).exists()
         advice = "Finish its fit with `bayesmap run FILE.ini --resume`" if unfinished else "Give the out_dir of a run"
         raise InputError(f"{folder} holds no {RESULT}. {advice}")

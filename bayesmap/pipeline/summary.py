@@ -1,5 +1,7 @@
 """``summary.json``, and the same in words."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from bayesmap.inference import SkyPosterior
 from bayesmap.inference.convergence import Chains
 from bayesmap.inference.posterior import LIKELIHOOD_TOLERANCE, piled_on_edges
 from bayesmap.inference.spectra import POOR_FIT
+from bayesmap.io.atomic import write_text
 from bayesmap.io.result import Result
 from bayesmap.models import Model
 from bayesmap.sphere.frames import angles, separation
@@ -17,6 +20,13 @@ from bayesmap.sphere.metrics import Resolution, sp_heuristic, tp_heuristic
 FORMAT = 1
 
 Summary = dict[str, Any]
+
+
+def write_summary(folder: Path, summary: Summary, seconds: dict[str, float]) -> Summary:
+    """Write the `summary`, with the `seconds` of each stage and their total, and return it."""
+    summary = summary | {"seconds": {"total": sum(seconds.values()), **seconds}}
+    write_text(folder / "summary.json", json.dumps(summary, indent=1) + "\n")
+    return summary
 
 
 def statistics(draws: np.ndarray) -> Summary:

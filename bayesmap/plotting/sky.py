@@ -7,7 +7,7 @@ from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bayesmap.inference.sky import Maps, SkyPosterior
+from bayesmap.inference.sky import MAP_FREQUENCY, Maps, SkyPosterior
 from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import FRAME_NAMES, angles, to_ecliptic, unit_vector
 from bayesmap.sphere.metrics import find_spots, widen
@@ -16,31 +16,56 @@ _CONTOUR = "#00e5ff"
 _STAR: dict[str, Any] = {"marker": "*", "markersize": 9, "color": "red", "markeredgecolor": "white", "linestyle": ""}
 
 
-class _Canvas:
-    """A grid over the sky of one frame. Longitude grows to the left, as seen from inside."""
+def omega_label(freq: float) -> str:
+    """For the colour bar of a map of Ω per steradian at `freq` [Hz]."""
+    return rf"$\Omega({1e3 * freq:g}\,\mathrm{{mHz}})$ per steradian"
 
-    def __init__(self, frame: str) -> None:
-        self.frame, self.to_ecliptic = frame, to_ecliptic(frame)
+
+def sky_panels(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
+    """A figure, and its axes (row, column) for a `Canvas` to draw in."""
+    figure = Figure(figsize=(5.2 * columns, 3.5 * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, subplot_kw={"projection": "mollweide"})
+
+
+class Canvas:
+    """A grid over the sky of one `frame`, with stars at the `sources`. Longitude grows to the left, as from inside.
+
+    Maps are interpolated, unless `smooth` is off.
+    """
+
+    def __init__(self, frame: str, colormap: str, sources: np.ndarray, smooth: bool = True) -> None:
+        self.frame, self.to_ecliptic, self._colormap, self._smooth = frame, to_ecliptic(frame), colormap, smooth
         self.x, self.y = np.linspace(-np.pi, np.pi, 361), np.linspace(-np.pi / 2, np.pi / 2, 181)
         self._directions = unit_vector(np.pi / 2 - self.y[:, None], -self.x) @ self.to_ecliptic.T
+        self._sources = angles(sources @ self.to_ecliptic)
 
     def sample(self, pixels: np.ndarray) -> np.ndarray:
-        return healpix.interpolate(pixels, self._directions)
+        """The HEALPix map `pixels` on the grid."""
+        if self._smooth:
+            return healpix.interpolate(pixels, self._directions)
+        return pixels[healpix.pixel_of(healpix.nside_of(pixels.size), self._directions)]
 
-    def draw(self, axes: Any, pixels: np.ndarray, colormap: str, sources: np.ndarray, colorbar: bool) -> QuadMesh:
-        exponent = int(np.floor(np.log10(pixels.max() or 1)))
-        values = self.sample(pixels) / 10.0**exponent
-        image = axes.pcolormesh(self.x, self.y, values, cmap=colormap, vmin=0, shading="nearest", rasterized=True)
-        longitudes = np.arange(-120, 121, 60)
-        axes.set_xticks(np.radians(longitudes), [f"{-degrees % 360}°" for degrees in longitudes], color="0.85", size=8)
+    def draw(self, axes: Any, pixels: np.ndarray, label: str | None, title: str = "", signed: bool = False) -> QuadMesh:
+        """Draw `pixels`, with a colour bar if there is a `label`. `signed` centres the colours on zero."""
+        largest = np.abs(pixels).max() or 1
+        exponent = 0 if 1e-2 < largest < 1e4 else int(np.floor(np.log10(largest)))
+        unit, colormap = 10.0**exponent, "RdBu_r" if signed else self._colormap
+        low, high = (-largest, largest) if signed else (min(0, pixels.min()), pixels.max())
+        image = axes.pcolormesh(
+            self.x, self.y, self.sample(pixels) / unit, cmap=colormap, shading="nearest", rasterized=True
+        )
+        image.set_clim(low / unit, high / unit)
+        longitudes, shade = np.arange(-120, 121, 60), "0.3" if signed else "0.85"
+        axes.set_xticks(np.radians(longitudes), [f"{-degrees % 360}°" for degrees in longitudes], color=shade, size=8)
         axes.set_yticks(np.radians([-60, -30, 0, 30, 60]))
         axes.tick_params(axis="y", labelsize=8)
         axes.grid(color="0.7", alpha=0.35, linewidth=0.5)
-        theta, phi = angles(sources @ self.to_ecliptic)
+        theta, phi = self._sources
         axes.plot((np.pi - phi) % (2 * np.pi) - np.pi, np.pi / 2 - theta, markeredgewidth=0.4, **_STAR)
-        if colorbar:
+        axes.set_title(title)
+        if label:
             bar = axes.figure.colorbar(image, ax=axes, location="bottom", shrink=0.6, aspect=30, pad=0.04)
-            bar.set_label(rf"$\Omega(1\,\mathrm{{mHz}})$ [$10^{{{exponent}}}$ / sr]")
+            bar.set_label(label + rf" [$10^{{{exponent}}}$]" * bool(exponent))
         return image
 
     def outline(self, axes: Any, pixels: np.ndarray) -> None:
@@ -66,8 +91,8 @@ def draw_sky(
     The `statistic` is ``"mean"``, ``"median"`` or ``"std"``, which has no contours. Returns the image, whose unit is
     the power of ten below the map's maximum.
     """
-    canvas, pixels = _Canvas(frame), sky.maps(sky.nside)._asdict()[statistic]
-    image = canvas.draw(axes, pixels, colormap, sky.sources, colorbar)
+    canvas, pixels = Canvas(frame, colormap, sky.sources), sky.maps(sky.nside)._asdict()[statistic]
+    image = canvas.draw(axes, pixels, omega_label(MAP_FREQUENCY) if colorbar else None)
     if sky.is_fitted and statistic != "std":
         canvas.outline(axes, pixels)
     return image

@@ -1,5 +1,6 @@
 """The fitted spectra beside the data."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from bayesmap.inference.sky import SkyPosterior
 from bayesmap.inference.spectra import SpectralFit
 from bayesmap.models import Model
 
-_UNITS = {"strain": "strain", "doppler": "fractional frequency"}
+_UNITS = {"strain": "strain", "doppler": "fractional frequency", None: "the file's channel"}
 
 
 def _band(axes: Any, freqs: np.ndarray, quantiles: np.ndarray, label: str, colour: str) -> None:
@@ -21,24 +22,30 @@ def _band(axes: Any, freqs: np.ndarray, quantiles: np.ndarray, label: str, colou
 def spectra_figure(
     fit: SpectralFit, model: Model, skies: list[SkyPosterior], injected: dict[str, list[float]], units: str | None
 ) -> Figure:
-    """For A, E and T, the data, the components with their 95% bands, and the residuals. Below them, Ω(f)."""
-    figure, millihertz = Figure(figsize=(11, 8.5 if skies else 5.5), layout="constrained"), 1e3 * fit.freqs
-    layout, heights = ("AET;aet;OOO", [3, 1.2, 2.4]) if skies else ("AET;aet", [3, 1.2])
-    panels = figure.subplot_mosaic(layout, height_ratios=heights)
+    """For each detector's A, E and T: the data, the components with 95% bands, and the residuals. Below them, Ω(f)."""
+    count, millihertz = len(model.detectors), 1e3 * fit.freqs
+    figure = Figure(figsize=(11, 1 + 4.5 * count + 3 * bool(skies)), layout="constrained")
+    layout: Any = [[f"{kind}{3 * k + channel}" for channel in range(3)] for k in range(count) for kind in "sr"]
+    panels = figure.subplot_mosaic(
+        layout + [["O"] * 3] * bool(skies), height_ratios=[3, 1.2] * count + [2.4] * bool(skies)
+    )
     colours = {component.name: f"C{index}" for index, component in enumerate(model.components)}
-    for channel, name in enumerate("AET"):
-        axes, below = panels[name], panels[name.lower()]
+    for channel, (detector, name) in enumerate(product(model.detectors, "AET")):
+        axes, below = panels[f"s{channel}"], panels[f"r{channel}"]
         axes.plot(millihertz, fit.data[channel], ".", color="0.45", label="data")
         for index, component in enumerate(model.components):
-            _band(axes, millihertz, fit.components[:, index, channel], component.name, colours[component.name])
+            if fit.components[:, index, channel].any():
+                _band(axes, millihertz, fit.components[:, index, channel], component.name, colours[component.name])
         _band(axes, millihertz, fit.total[:, channel], "sum", "black")
-        axes.set(yscale="log", title=name, ylim=(fit.data[channel].min() / 30, fit.data[channel].max() * 3))
+        limits = fit.data[channel].min() / 30, fit.data[channel].max() * 3
+        axes.set(yscale="log", title=f"{detector.name}: " * (count > 1) + name, ylim=limits)
         below.axhspan(-2, 2, color="0.92")
         below.plot(millihertz, (fit.data[channel] - fit.total[1, channel]) / fit.scatter[channel], ".", color="0.3")
         below.set_xlabel("frequency [mHz]")
-    panels["A"].set_ylabel(f"PSD of {_UNITS[units or 'strain']} [1/Hz]")
-    panels["A"].legend(fontsize=8, frameon=False)
-    panels["a"].set_ylabel(r"residual [$\sigma$]")
+        if name == "A":
+            axes.set_ylabel(f"PSD of {_UNITS[units]} [1/Hz]")
+            axes.legend(fontsize=8, frameon=False)
+            below.set_ylabel(r"residual [$\sigma$]")
 
     if skies:
         axes = panels["O"]

@@ -1,5 +1,6 @@
 """Draws of instrument noise and of backgrounds."""
 
+from bayesmap.simulation.joint import draw_segments
 from bayesmap.simulation.series import simulate
 
-__all__ = ["simulate"]
+__all__ = ["draw_segments", "simulate"]

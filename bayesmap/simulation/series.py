@@ -1,13 +1,13 @@
 """Time series of noise and backgrounds.
 
-Every component is first drawn as the spectrum of the whole series in Michelson A, E and T. Their sum is then filtered
-into the channels that are asked for, so one seed gives the same realisation in all of them.
+They are first drawn as the spectrum of the whole series in Michelson A, E and T. That is then filtered into the
+channels that are asked for, so one seed gives the same realisation in all of them.
 """
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from functools import partial, reduce
 from operator import iadd
 
 import numpy as np
@@ -16,12 +16,17 @@ from threadpoolctl import threadpool_limits
 
 from bayesmap.arrays import Array, jit, jnp
 from bayesmap.data.series import TimeSeries
-from bayesmap.errors import InputError
+from bayesmap.data.tiling import never_on
+from bayesmap.instrument.constants import SPEED_OF_LIGHT
 from bayesmap.instrument.detector import Detector
+from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.hermitian import cholesky
+from bayesmap.instrument.network import Epochs, Network, channels
 from bayesmap.instrument.response import SkyResponse, band_limit, sky_response
-from bayesmap.instrument.tdi import TDI, XYZ
+from bayesmap.instrument.tdi import TDI, XYZ, spun
 from bayesmap.models import Background, Component, Model, Sky
+from bayesmap.parallel import in_parallel
+from bayesmap.simulation.joint import JointDraws, amplitude_scales, refuse_unless_fixed, sky_tables
 
 LOWEST_FREQUENCY = 5e-6
 """Spectra are held flat below this frequency [Hz]. Left to rise, they would drown the band in rounding errors."""
@@ -31,6 +36,7 @@ HIGHEST_FREQUENCY = 0.5
 
 _MICHELSON_AET = TDI(generation=0, aet=True)
 _BLOCKS_AT_ONCE = 32
+_HOP = 3e4  # [s] between the blocks of a background, to the nearest power of two in samples
 
 
 def _complex_normal(rng: np.random.Generator, *shape: int) -> np.ndarray:
@@ -61,57 +67,124 @@ def _correlate(response: SkyResponse, white: Array) -> Array:
     return (cholesky(response(jnp.ones(1))) * white[..., None, :]).sum(axis=-1)
 
 
+def _block_frequencies(hop: int, fs: float) -> np.ndarray:
+    return np.maximum(fft.rfftfreq(2 * hop, 1 / fs), LOWEST_FREQUENCY)
+
+
+def _spliced(
+    batches: Iterable[tuple[np.ndarray, np.ndarray]], shape: tuple[int, int], hop: int, fs: float
+) -> np.ndarray:
+    """A series of this `shape` (channel, sample), as a sum of half-overlapping blocks with sine windows.
+
+    Each of the `batches` has the numbers of some blocks, and their amplitudes (channel, block, freq). The blocks barely
+    leak if those are nearly flat in frequency: a steep spectrum is applied afterwards, to the whole series.
+    """
+    window = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) * np.sqrt(hop * fs)
+    halves = np.zeros((shape[0], shape[1] // hop + 3 + _BLOCKS_AT_ONCE, hop))
+    for blocks, amplitudes in batches:
+        pieces = fft.irfft(amplitudes, 2 * hop) * window
+        halves[:, blocks] += pieces[..., :hop]
+        halves[:, blocks + 1] += pieces[..., hop:]
+    return halves.reshape(shape[0], -1)[:, hop : hop + shape[1]]
+
+
 def _modulated_series(
     detector: Detector, sky: Sky, values: np.ndarray, start: float, size: int, fs: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """A series (channel, `size`) from `start` [s] whose covariance [1/Hz] is the moving response to the `sky`.
-
-    It is a sum of half-overlapping blocks with sine windows. They barely leak, because the response is nearly flat in
-    frequency: the steep spectrum is applied afterwards, to the whole series.
-    """
-    hop = 2 ** max(2, round(np.log2(fs * min(detector.orbit.period / 1000, 3e4))))
-    freqs = fft.rfftfreq(2 * hop, 1 / fs)
-    freqs = np.maximum(freqs[freqs <= HIGHEST_FREQUENCY], LOWEST_FREQUENCY)
+    """A series (channel, `size`) from `start` [s] whose covariance [1/Hz] is the moving response to the `sky`."""
+    hop = 2 ** max(2, round(np.log2(fs * _HOP)))
+    freqs = (freqs := _block_frequencies(hop, fs))[freqs <= HIGHEST_FREQUENCY]
     multipoles = sky.multipoles(values, int(min(sky.degree, band_limit(detector, freqs[-1]))))
-    window = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) * np.sqrt(hop * fs)
-    blocks = np.arange(-(-(size // hop + 2) // _BLOCKS_AT_ONCE) * _BLOCKS_AT_ONCE).reshape(-1, _BLOCKS_AT_ONCE)
-    halves = np.zeros((3, blocks.size + 1, hop))
-    for batch in blocks:
-        response = sky_response(detector, start + batch * hop / fs, freqs, multipoles[None], _MICHELSON_AET)
-        spectra = _correlate(response, _complex_normal(rng, len(batch), len(freqs), 3))
-        pieces = fft.irfft(np.moveaxis(np.asarray(spectra), -1, 0), 2 * hop) * window
-        halves[:, batch] += pieces[..., :hop]
-        halves[:, batch + 1] += pieces[..., hop:]
-    return halves.reshape(3, -1)[:, hop : hop + size]
+
+    def drawn(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        response = sky_response(detector, start + blocks * hop / fs, freqs, multipoles[None], _MICHELSON_AET)
+        return blocks, np.moveaxis(
+            np.asarray(_correlate(response, _complex_normal(rng, len(blocks), len(freqs), 3))), -1, 0
+        )
+
+    batches = np.arange(-(-(size // hop + 2) // _BLOCKS_AT_ONCE) * _BLOCKS_AT_ONCE).reshape(-1, _BLOCKS_AT_ONCE)
+    return _spliced(map(drawn, batches), (3, size), hop, fs)
+
+
+def _one_by_one(injection: Model, start: float, size: int, fs: float, seed: int) -> Iterator[np.ndarray]:
+    """The amplitudes (channel, freq) of a lone detector, with a random stream for each component."""
+    (detector,), freqs = injection.detectors, np.maximum(fft.rfftfreq(size, 1 / fs), LOWEST_FREQUENCY)
+
+    def amplitudes(component: Component, values: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng([seed, zlib.crc32(component.name.encode())])
+        if not isinstance(component, Background):
+            return _noise_amplitudes(detector, 10**values, freqs, rng)
+        spectral, spatial = component.split(values)
+        drawn = fft.rfft(_modulated_series(detector, component.sky, spatial, start, size, fs, rng), workers=-1)
+        drawn *= np.sqrt(component.spectrum.strain_psd(freqs, spectral) * 2 / (size * fs))
+        return drawn
+
+    with ThreadPoolExecutor(2) as pool, threadpool_limits(1):
+        total = reduce(iadd, pool.map(amplitudes, injection.components, injection.values(np.empty(0)).values()))
+    yield total
+
+
+def _together(injection: Model, start: float, size: int, fs: float, seed: int) -> Iterator[np.ndarray]:
+    """The amplitudes (channel, freq) of each detector, from the covariance of all components and channels."""
+    network = Network.of(injection.detectors, _MICHELSON_AET)
+    # Blocks must be short against a spin, and long against the time that light takes between the detectors.
+    spins = [0.08 / rate for detector in network.detectors if (rate := detector.orbit.spin_rate)]
+    centres = np.array([detector.orbit.centres(np.zeros(1))[0] for detector in network.detectors])
+    delay = np.linalg.norm(centres[:, None] - centres, axis=-1).max() / SPEED_OF_LIGHT
+    hop = 2 ** max(2, round(np.log2(fs * max(min([_HOP, *spins]), 40 * delay))))
+    times, freqs = start + np.arange(size // hop + 2) * hop / fs, _block_frequencies(hop, fs)
+    freqs, below = np.unique(freqs, return_inverse=True)
+    on = np.transpose(
+        [d.orbit.observes(times - hop / fs) | d.orbit.observes(times + hop / fs) for d in network.detectors]
+    )
+    grid = Grid(network, Epochs.at(times, on), freqs[freqs <= HIGHEST_FREQUENCY])
+    draws = JointDraws(injection, grid, sky_tables(injection, grid))
+
+    def drawn(piece: int) -> tuple[np.ndarray, np.ndarray]:
+        blocks, rng = draws.pieces[piece], np.random.default_rng([seed, 1, piece])
+        above = _complex_normal(
+            rng, network.size, len(blocks), len(freqs) - len(grid.freqs)
+        )  # only noise is left there
+        return blocks, np.concatenate([draws.draw(piece, [seed, 0]), above], axis=-1)[..., below]
+
+    flat = _spliced(in_parallel(drawn, range(len(draws.pieces))), (network.size, size), hop, fs)
+    freqs = np.maximum(fft.rfftfreq(size, 1 / fs), LOWEST_FREQUENCY)
+    for k, detector in enumerate(network.detectors):
+        own, alone = flat[channels(k)], Network.of([detector], _MICHELSON_AET)
+        if rate := detector.orbit.spin_rate:
+            for chunk in _chunks(size):
+                own[:, chunk] = spun(own[:, chunk], rate * (start + np.arange(*chunk.indices(size)) / fs))
+        amplitudes, chunks = fft.rfft(own, workers=-1), list(_chunks(len(freqs)))
+        scales = in_parallel(partial(amplitude_scales, injection, alone), (freqs[chunk] for chunk in chunks))
+        for chunk, scale in zip(chunks, scales, strict=True):
+            amplitudes[:, chunk] *= scale.T * np.sqrt(2 / (size * fs))
+        yield amplitudes
 
 
 def simulate(
     injection: Model, duration: float, fs: float, seed: int, start: float = 0.0, tdi: TDI = XYZ
 ) -> list[TimeSeries]:
-    """One series for each detector, of `duration` [s] from `start` [s], sampled at `fs` [Hz].
+    """A series for each detector, of `duration` [s] from `start` [s], sampled at `fs` [Hz], with gaps while it is off.
 
-    All parameters of the `injection` must be fixed. Each component draws from a stream that depends only on `seed` and
-    its name, so adding one leaves the others as they were.
+    All parameters of the `injection` must be fixed. For one detector that does not spin, and skies that are nowhere
+    negative, each component draws from a stream that depends only on `seed` and its name. Adding one then leaves the
+    others as they were.
     """
-    if injection.ndim:
-        raise InputError(f"an injection needs a value for {', '.join(injection.names)}")
-    (detector,), count = injection.detectors, round(duration * fs)
+    refuse_unless_fixed(injection)
+    (first, *others), count = injection.detectors, round(duration * fs)
+    observing = [detector.orbit.observes(start + np.arange(count) / fs) for detector in injection.detectors]
+    for detector, on in zip(injection.detectors, observing, strict=True):
+        if not on.any():
+            raise never_on(detector, start)
     size = 2 * fft.next_fast_len(count // 2 + count // 100 + 1, real=True)  # longer, so that the ends do not join up
-    freqs = fft.rfftfreq(size, 1 / fs)
-    floored = np.maximum(freqs, LOWEST_FREQUENCY)
-
-    def amplitudes(component: Component, values: np.ndarray) -> np.ndarray:
-        rng = np.random.default_rng([seed, zlib.crc32(component.name.encode())])
-        if not isinstance(component, Background):
-            return _noise_amplitudes(detector, 10**values, floored, rng)
-        spectral, spatial = component.split(values)
-        drawn = fft.rfft(_modulated_series(detector, component.sky, spatial, start, size, fs, rng), workers=-1)
-        drawn *= np.sqrt(component.spectrum.strain_psd(floored, spectral) * 2 / (size * fs))
-        return drawn
-
-    with ThreadPoolExecutor(2) as pool, threadpool_limits(1):
-        total = reduce(iadd, pool.map(amplitudes, injection.components, injection.values(np.empty(0)).values()))
-    for chunk in _chunks(len(freqs)):
-        filtered = total[:, chunk] * (tdi.transfer(detector.arm_phase(freqs[chunk])) * np.sqrt(size * fs / 2))
-        total[:, chunk] = tdi.rotation @ _MICHELSON_AET.rotation.T @ filtered
-    return [TimeSeries(detector, tdi, fft.irfft(total, size, overwrite_x=True, workers=-1)[:, :count], fs, start)]
+    freqs, series = fft.rfftfreq(size, 1 / fs), []
+    joint = others or first.orbit.spin_rate or any(background.sky.is_signed for background in injection.backgrounds)
+    totals = (_together if joint else _one_by_one)(injection, start, size, fs, seed)
+    for detector, on, total in zip(injection.detectors, observing, totals, strict=True):
+        for chunk in _chunks(len(freqs)):
+            filtered = total[:, chunk] * (tdi.transfer(detector.arm_phase(freqs[chunk])) * np.sqrt(size * fs / 2))
+            total[:, chunk] = tdi.rotation @ _MICHELSON_AET.rotation.T @ filtered
+        values = fft.irfft(total, size, overwrite_x=True, workers=-1)[:, :count]
+        values[:, ~on] = np.nan
+        series.append(TimeSeries(detector, tdi, values, fs, start))
+    return series

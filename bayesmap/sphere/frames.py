@@ -32,3 +32,9 @@ def to_ecliptic(frame: str) -> np.ndarray:
     source = {"C": "icrs", "G": "galactic"}[frame]
     axes = SkyCoord([0, 90, 0], [0, 0, 90], unit="deg", frame=source).barycentricmeanecliptic
     return unit_vector(np.pi / 2 - axes.lat.rad, axes.lon.rad).T
+
+
+def tangents(directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The unit vectors (..., xyz) towards the south and the east at `directions` (..., xyz)."""
+    theta, phi = angles(directions)
+    return unit_vector(theta + np.pi / 2, phi), unit_vector(np.pi / 2, phi + np.pi / 2)

@@ -64,6 +64,29 @@ def to_complex(coefficients: np.ndarray) -> np.ndarray:
     return np.where(m == 0, cosine, (cosine - 1j * sine) / np.sqrt(2))
 
 
+def complex_harmonics(lmax: int) -> np.ndarray:
+    """The complex Y_lm, at index l² + l + m, as columns of real harmonics' coefficients, (mode, mode)."""
+    m, l = np.triu_indices(lmax + 1)
+    overlap = to_complex(np.eye(n_modes(lmax)))  # ∫ (real harmonic) conj(Y_lm) dn
+    change = np.zeros((n_modes(lmax),) * 2, complex)
+    change[:, l * (l + 1) - m] = (-1) ** m * overlap
+    change[:, l * (l + 1) + m] = overlap.conj()
+    return change
+
+
+def by_order(coefficients: np.ndarray) -> np.ndarray:
+    """Real coefficients (..., mode) as a table (..., order, l), for m from -lmax to lmax. Where |m| > l it repeats."""
+    lmax = lmax_of(coefficients.shape[-1])
+    l, m = np.arange(lmax + 1), np.arange(-lmax, lmax + 1)[:, None]
+    return coefficients[..., l * (l + 1) + np.clip(m, -l, l)]
+
+
+def legendre_table(lmax: int, theta: np.ndarray, orders: int | None = None) -> np.ndarray:
+    """The `latitude_factors` as a table (order, l, point), for |m| up to `orders` or `lmax`, and zero where |m| > l."""
+    orders = lmax if orders is None else orders
+    return sph_legendre_p_all(lmax, orders, theta)[0][:, np.abs(np.arange(-orders, orders + 1))].swapaxes(0, 1).copy()
+
+
 def from_complex(alm: ArrayLike) -> np.ndarray:
     """Complex a_lm with m >= 0, in healpy's order, as real coefficients (mode,)."""
     alm = np.asarray(alm, dtype=complex)

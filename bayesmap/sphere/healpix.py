@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmap.sphere.frames import angles
+from bayesmap.sphere.frames import angles, tangents
 from bayesmap.sphere.harmonics import (
     MONOPOLE,
     degrees_and_orders,
@@ -59,6 +59,16 @@ def pixel_directions(nside: int) -> np.ndarray:
     return np.transpose(healpy.pix2vec(nside, np.arange(n_pixels(nside))))
 
 
+def around(nside: int, pixel: int, count: int) -> np.ndarray:
+    """Unit vectors (count², xyz) on a square grid from the centre of a `pixel` to those of its neighbours."""
+    import healpy
+
+    centre, steps = np.array(healpy.pix2vec(nside, pixel)), np.linspace(-1, 1, count)[:, None] / nside
+    south, east = tangents(centre)
+    points = (centre + (steps * south)[:, None] + steps * east).reshape(-1, 3)
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
 class _Rings(NamedTuple):
     """The harmonics at the pixel centres, as a factor of latitude times one of longitude."""
 
@@ -77,12 +87,12 @@ def _rings(lmax: int, nside: int) -> _Rings:
     theta, first_phi = healpy.pix2ang(nside, starts[:-1])
 
     @cache
-    def around(size: int, shifted: bool) -> np.ndarray:
+    def along(size: int, shifted: bool) -> np.ndarray:
         return np.ascontiguousarray(longitude_factors(lmax, 2 * np.pi * (np.arange(size) + shifted / 2) / size).T)
 
     factors, orders = latitude_factors(lmax, theta), degrees_and_orders(lmax)[1]
     modes = [np.flatnonzero(orders == m) for m in range(-lmax, lmax + 1)]
-    return _Rings(starts, [(own, factors[:, own]) for own in modes], list(map(around, sizes, first_phi > 0)))
+    return _Rings(starts, [(own, factors[:, own]) for own in modes], list(map(along, sizes, first_phi > 0)))
 
 
 def synthesise(coefficients: np.ndarray, nside: int, pixels: slice = slice(None)) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Exact integration on the sphere, and harmonic transforms that separate latitude from longitude."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import roots_legendre
 
 from bayesmap.sphere.frames import unit_vector
-from bayesmap.sphere.harmonics import degrees_and_orders, latitude_factors, lmax_of, longitude_factors
+from bayesmap.sphere.harmonics import by_order, degrees_and_orders, legendre_table, lmax_of, longitude_factors
 
 
 @dataclass(frozen=True)
@@ -43,24 +43,19 @@ class GaussGrid:
         """Unit vectors, (ring, longitude, xyz)."""
         return unit_vector(self.theta[:, None], self.phi)
 
+    @lru_cache(maxsize=32)  # noqa: B019 (a grid is only a number)
     def _legendre(self, lmax: int) -> np.ndarray:
-        """The latitude factors, (order, l, ring), zero where |m| > l."""
-        l, m = degrees_and_orders(lmax)
-        table = np.zeros((2 * lmax + 1, lmax + 1, self.theta.size))
-        table[m + lmax, l] = latitude_factors(lmax, self.theta).T
-        return table
+        return legendre_table(lmax, self.theta)
 
     def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
         """The field (..., ring, longitude) of real `coefficients` (..., mode)."""
         xp, lmax = coefficients.__array_namespace__(), lmax_of(coefficients.shape[-1])
-        l, m = np.arange(lmax + 1), np.arange(-lmax, lmax + 1)[:, None]
-        by_order = coefficients[..., l * (l + 1) + np.clip(m, -l, l)]
-        rings = xp.einsum("...ml,mlr->...rm", by_order, self._legendre(lmax), optimize="greedy")
+        rings = xp.einsum("...ml,mlr->...rm", by_order(coefficients), self._legendre(lmax), optimize="greedy")
         return rings @ longitude_factors(lmax, self.phi).T
 
     def analyse(self, field: np.ndarray, lmax: int) -> np.ndarray:
         """Coefficients (..., mode) up to `lmax`: exact if the field's degree plus `lmax` is within the grid's."""
         xp, (l, m) = field.__array_namespace__(), degrees_and_orders(lmax)
         rings = field @ longitude_factors(lmax, self.phi)
-        by_order = xp.einsum("...rm,mlr->...ml", rings, self._legendre(lmax) * self.weights, optimize="greedy")
-        return by_order[..., m + lmax, l]
+        table = xp.einsum("...rm,mlr->...ml", rings, self._legendre(lmax) * self.weights, optimize="greedy")
+        return table[..., m + lmax, l]

@@ -4,6 +4,7 @@ import warnings
 from functools import cache
 
 import numpy as np
+from scipy.linalg import eigh_tridiagonal
 
 from bayesmap.sphere.harmonics import lmax_of
 
@@ -44,3 +45,19 @@ def seen_from(axes: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         block = (block @ vectors.conj() * np.exp(1j * np.arange(-l, l + 1) * tilt[:, None, None])) @ vectors.T
         rotated[:, fields, modes] = _turn_about_z(block.real, last)
     return rotated
+
+
+@cache
+def quarter_tilt(l: int, orders: int) -> np.ndarray:
+    """The matrix (m, m') that shows the harmonics of degree `l` from axes turned by 90° about y, for |m'| <= `orders`.
+
+    The new pole is the old x axis. A few orders of a high degree cost far less than the whole rotation.
+    """
+    m, kept = np.arange(-l, l + 1), np.arange(-min(l, orders), min(l, orders) + 1)
+    # The columns of Wigner's d(π/2) are eigenvectors of J_x, with the sign (-1)^(l - m') towards m = l.
+    vectors = eigh_tridiagonal(np.zeros(2 * l + 1), np.sqrt(l * (l + 1) - m[:-1] * (m[:-1] + 1)) / 2)[1]
+    tails = vectors[::-1][(np.abs(vectors[::-1]) > 1e-8).argmax(axis=0), l + m]
+    d = (vectors * np.sign(tails) * (-1.0) ** (l - m))[:, l + np.abs(kept)]
+    same, opposite = d[l + np.abs(m)], d[l - np.abs(m)] * (-1.0) ** m[:, None]
+    sine, norm = m[:, None] < 0, np.where(m[:, None] == 0, 0.5**0.5, 1) * np.where(kept == 0, 0.5**0.5, 1)
+    return (sine == (kept < 0)) * np.where(sine, same - opposite, same + opposite) * norm

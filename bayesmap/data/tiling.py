@@ -1,0 +1,148 @@
+"""How the data of a network are divided into segments and frequency bins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesmap.data.whitening import FILTER_CYCLES, filter_length
+from bayesmap.errors import InputError
+from bayesmap.instrument.constants import YEAR
+from bayesmap.instrument.detector import Detector
+from bayesmap.instrument.grid import Grid
+from bayesmap.instrument.interpolation import gauss_nodes
+from bayesmap.instrument.network import Epochs, Network
+
+NULL_DEPTH = 0.02
+"""Frequencies so near a TDI null that less than this share of the power is left are not analysed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tiling:
+    """Segments that hold `span` [s] of data, and are padded with zeros to `seglen` [s]."""
+
+    network: Network
+    times: np.ndarray  # (time,), the middle of each segment [s]
+    on: np.ndarray  # (time, detector): who has data there. Someone always has
+    freqs: np.ndarray  # (freq,) [Hz]
+    seglen: float
+    span: float
+    margin: float = 0.0  # the data [s] that the whitening filter uses up on each side
+
+    @property
+    def weight(self) -> float:
+        """The independent measurements that one time and frequency are worth: 1, or just under."""
+        return self.span / self.seglen
+
+    @property
+    def grid(self) -> Grid:
+        """All segments and frequency bins."""
+        return Grid(self.network, Epochs.at(self.times, self.on), self.freqs, self.span)
+
+    def few_nodes(self, times: int = 24, freqs: int = 100) -> tuple[Grid, np.ndarray]:
+        """A grid of about so many `times` and `freqs`, and weights (time, freq) that stand for a sum over all data."""
+        (grid, in_time), (log_freqs, polynomials) = self.grid.few_times(times), gauss_nodes(np.log(self.freqs), freqs)
+        in_freq = np.ones(len(log_freqs)) if polynomials is None else polynomials.sum(axis=1)
+        return replace(grid, freqs=np.exp(log_freqs)), self.weight * np.outer(in_time, in_freq)
+
+
+def _check_band(duration: float, seglen: float, fmin: float, fmax: float) -> None:
+    if fmin >= fmax:
+        raise InputError(f"fmin = {fmin:g} Hz is not below fmax = {fmax:g} Hz. Lower fmin or raise fmax")
+    if duration < seglen * (1 - 1e-9):
+        raise InputError(
+            f"duration = {duration:g} s is shorter than one segment, seglen = {seglen:g} s. "
+            "Raise duration or lower seglen"
+        )
+
+
+def _bins(network: Network, freqs: np.ndarray, fmin: float, fmax: float) -> np.ndarray:
+    """Those of the `freqs` [Hz] that lie in the band, and away from the TDI nulls of all detectors."""
+    freqs = freqs[(freqs >= fmin * (1 - 1e-9)) & (freqs <= fmax * (1 + 1e-9))]
+    for detector, tdi in network:
+        freqs = freqs[tdi.null_depth(detector.arm_phase(freqs)).min(axis=0) > NULL_DEPTH]
+    if not freqs.size:
+        raise InputError(
+            f"no frequency bin from fmin = {fmin:g} to fmax = {fmax:g} Hz lies away from the TDI nulls. "
+            "Widen the band or raise seglen"
+        )
+    return freqs
+
+
+def never_on(detector: Detector, start: float) -> InputError:
+    """The error for a `detector` that takes no useful data in a period that begins at `start` [s]."""
+    later = 1e4 * np.round(start / 1e4 + np.arange(1.1 * YEAR / 1e4))
+    switched_on = later[1:][np.diff(detector.orbit.observes(later).astype(int)) > 0]
+    return InputError(
+        f"{detector.name} is off throughout, or on for less than a segment. It is next switched on at "
+        f"t = {switched_on[0]:.6g} s. Set tstart to that, or raise duration"
+    )
+
+
+def _observing(network: Network, times: np.ndarray, reach: float) -> np.ndarray:
+    """Whether each orbit lets its detector observe from `reach` [s] before the `times` to as long after them."""
+    moments = times + reach * np.linspace(-1, 1, 2 + int(50 * reach / YEAR))[:, None]
+    on = np.transpose([np.all([d.orbit.observes(each) for each in moments], axis=0) for d in network.detectors])
+    for detector in (network.detectors[k] for k in np.flatnonzero(~on.any(axis=0))):
+        raise never_on(detector, times[0] - reach)
+    return on
+
+
+def _covered(network: Network, times: np.ndarray, reach: float, stretches: Sequence[np.ndarray]) -> np.ndarray:
+    """Whether one of each detector's `stretches` holds everything within `reach` [s] of each of the `times`."""
+    on = np.empty((len(times), len(stretches)), bool)
+    for k, (detector, (starts, ends)) in enumerate(zip(network.detectors, map(np.transpose, stretches), strict=True)):
+        latest = np.searchsorted(starts, times - reach, "right") - 1
+        on[:, k] = (latest >= 0) & (times + reach <= ends[latest])
+        if not on[:, k].any():
+            raise InputError(
+                f"the longest unbroken data of {detector.name} last {np.max(ends - starts):.3g} s, and hold no segment "
+                f"with the margins of its filter, {2 * reach:.3g} s in all. Lower seglen or raise fmin"
+            )
+    return on
+
+
+def plan_tiling(
+    network: Network,
+    start: float,
+    duration: float,
+    fs: float,
+    seglen: float,
+    fmin: float,
+    fmax: float,
+    stretches: Sequence[np.ndarray] | None = None,
+) -> Tiling:
+    """The tiling of `duration` [s] of data from `start` [s], sampled at `fs` [Hz], for `fmin` to `fmax` [Hz].
+
+    The segments share the usable samples equally. Each detector has data in its `stretches` (stretch, 2), from a first
+    to a last time [s], or else whenever its orbit lets it observe.
+    """
+    if fmin < fmax > fs / 2 * (1 + 1e-9):
+        raise InputError(f"fmax = {fmax:g} Hz is above the Nyquist frequency, {fs / 2:g} Hz. Lower fmax or raise fs")
+    _check_band(duration, seglen, fmin, fmax)
+    if fmin * seglen < 1 - 1e-9:
+        raise InputError(f"fmin = {fmin:g} Hz is below 1/seglen = {1 / seglen:g} Hz. Raise fmin or seglen")
+    if fmin * duration < 2 * FILTER_CYCLES:
+        raise InputError(
+            f"duration = {duration:g} s holds fewer than {2 * FILTER_CYCLES} periods of fmin = {fmin:g} Hz. "
+            "Raise duration or fmin"
+        )
+    length, margin = round(seglen * fs), filter_length(duration, fs, seglen, fmin) // 2
+    freqs = _bins(network, np.fft.rfftfreq(length, 1 / fs)[: (length + 1) // 2], fmin, fmax)  # the Nyquist bin is real
+    usable = round(duration * fs) - 2 * margin
+    count = -(-usable // length)
+    filled = usable // count
+    times = start + (margin + filled * np.arange(count) + (filled - 1) / 2) / fs
+    reach = (margin + filled / 2 - 1) / fs
+    on = _observing(network, times, reach) if stretches is None else _covered(network, times, reach, stretches)
+    used = on.any(axis=1)
+    return Tiling(network, times[used], on[used], freqs, length / fs, filled / fs, margin / fs)
+
+
+def ideal_tiling(network: Network, start: float, duration: float, seglen: float, fmin: float, fmax: float) -> Tiling:
+    """The tiling of spectra that are drawn directly: whole segments of `seglen` [s], with nothing lost to a filter."""
+    _check_band(duration, seglen, fmin, fmax)
+    freqs = _bins(network, np.arange(1, int(fmax * seglen) + 2) / seglen, fmin, fmax)
+    times = start + (np.arange(int(duration / seglen + 1e-9)) + 0.5) * seglen
+    used = (on := _observing(network, times, seglen / 2)).any(axis=1)
+    return Tiling(network, times[used], on[used], freqs, seglen, seglen)
