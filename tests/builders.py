@@ -4,8 +4,8 @@ import numpy as np
 
 from bayesmap.data import segment
 from bayesmap.inference import Likelihood
-from bayesmap.instrument import LISA, XYZ, YEAR
-from bayesmap.models import Background, InstrumentNoise, Model, PointSources, PowerLaw
+from bayesmap.instrument import LISA, TAIJI, TIANQIN, XYZ, YEAR
+from bayesmap.models import Background, InstrumentNoise, Model, PointSources, PowerLaw, noise_of, nominal_noise
 from bayesmap.simulation import simulate
 from bayesmap.sphere.frames import unit_vector
 
@@ -42,3 +42,11 @@ def closed_form_noise(freqs, n_p=9e-42, n_a=3.6e-49):
 def strain_psd(freqs, omega, alpha=2 / 3):
     """Of both polarisations together, for Ω(25 Hz) = `omega`."""
     return 3 * 2.2e-18**2 / (2 * np.pi**2 * freqs**3) * omega * (freqs / 25) ** alpha
+
+
+def network_injection(sky, omega, alpha=2 / 3, detectors=(LISA, TAIJI, TIANQIN)):
+    """Nominal noise and, unless `sky` is None, a background with Ω(1 mHz) = `omega`."""
+    if sky is None:
+        return Model(detectors, noise_of(detectors), nominal_noise(detectors))
+    values = nominal_noise(detectors) | {"gw.alpha": alpha, "gw.log_omega0": np.log10(omega)}
+    return Model(detectors, [*noise_of(detectors), Background("gw", PowerLaw(), sky)], values)

@@ -1,3 +1,5 @@
+import os
+import tempfile
 import textwrap
 
 import pytest
@@ -42,11 +44,13 @@ def small_run(**changes):
     return text
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _own_compilation_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
-        yield
+def pytest_configure(config):
+    """Tests and their processes share compiled code, in a folder of their own. JAX is not imported yet."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ.update(JAX_COMPILATION_CACHE_DIR=cache.name, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.1")
+        os.environ.update(JAX_COMPILATION_CACHE_MAX_SIZE="500000000")  # with a limit, entries are written under a lock
 
 
 @pytest.fixture

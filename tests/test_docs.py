@@ -25,6 +25,10 @@ def test_the_python_examples_run():
 @pytest.mark.parametrize("path", [ROOT / "params.ini", *sorted(ROOT.glob("params/*.ini"))], ids=lambda path: path.name)
 def test_the_example_inis_are_valid(path, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if path.name.startswith("network"):  # in a narrower band: scaling a year to its snr takes seconds
+        (path := tmp_path / path.name).write_text(
+            (ROOT / "params" / path.name).read_text().replace("fmax = 0.1", "fmax = 1e-3")
+        )
     if "load_data" in path.read_text():
         assert cli("simulate", path)[0] == 0
     assert cli("check", path)[0] == 0

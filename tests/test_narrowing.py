@@ -66,7 +66,7 @@ def test_the_direct_narrowing_is_that_of_the_fisher_matrix_of_all_bins():
     spread = sky.multipoles(draws[:, 4:], 4).std(axis=0)[1:]
 
     psd = model.backgrounds[0].spectrum.strain_psd(grid.freqs, best[2:4])
-    by_mode = np.array([unpack(psd * packed) for packed in grid.response(np.eye(25))(np.eye(25))])
+    by_mode = unpack(psd * grid.responses(4))
     signal = np.tensordot(sky.multipoles(best[4:], 4), by_mode, axes=1)
     noises = [
         10**level * t + 0 * signal for level, t in zip(best[:2], LISA.noise_templates(grid.freqs, AET), strict=True)

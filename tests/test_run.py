@@ -70,7 +70,8 @@ def test_nuts_agrees_with_dynesty(sky_run, tmp_path, monkeypatch):
     assert abs(first["value"] - second["value"]) < 3 * np.hypot(first["error"], second["error"])
     first, second = (healpy.read_map(Path(folder) / "skymap_powerlaw_sph.fits") for folder in ("out", sky_run))
     assert np.abs(first - second).max() < 0.02 * first.max()
-    assert ours["diagnostics"]["rhat"] < 1.01 and ours["modes"][0]["weight"] > 0.99
+    at_source = [m["weight"] for m in ours["modes"] if abs(m["peaks"]["powerlaw_sph"]["theta"] - 1.1) < 0.1]
+    assert ours["diagnostics"]["rhat"] < 1.01 and sum(at_source) > 0.99  # one mode may have been cut in two
 
 
 def test_files_agree_with_each_other(sky_run):

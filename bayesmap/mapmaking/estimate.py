@@ -26,7 +26,7 @@ class AngularPower(NamedTuple):
 
     estimates: np.ndarray  # (realisation, l), without the noise bias
     bias: np.ndarray  # that was taken off
-    error: np.ndarray  # the standard deviation of one estimate, for Gaussian noise on the first map
+    error: np.ndarray  # the standard deviation of one estimate, for Gaussian noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,8 +138,8 @@ class MapEstimate:
         bias, error = np.empty((2, lmax + 1))
         for l in range(lmax + 1):
             own = slice(l**2, (l + 1) ** 2)
-            noise, sky = covariance[own, own], multipoles[0, own]
+            noise, sky = covariance[own, own], multipoles[:, own]
             alone = np.sum(noise**2)
             bias[l] = np.trace(noise) / (2 * l + 1)
-            error[l] = np.sqrt(2 * alone + 4 * max(0, sky @ noise @ sky - alone)) / (2 * l + 1)
+            error[l] = np.sqrt(2 * alone + 4 * max(0, np.vecdot(sky @ noise, sky).mean() - alone)) / (2 * l + 1)
         return AngularPower(angular_power(multipoles) - bias, bias, error)

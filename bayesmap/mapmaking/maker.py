@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bayesmap.data.segments import Segments
+from bayesmap.data.tiling import Tiling
 from bayesmap.errors import InputError
-from bayesmap.instrument.bases import Basis, Harmonics
-from bayesmap.instrument.grid import Pair, SkyTable
+from bayesmap.instrument.bases import Basis, Harmonics, Points
+from bayesmap.instrument.grid import Grid, Pair, SkyTable
 from bayesmap.mapmaking.equations import Equations
 from bayesmap.mapmaking.estimate import SINGULAR, MapEstimate
 from bayesmap.mapmaking.forecast import spectral_shape
@@ -32,6 +33,7 @@ FURTHER_DEGREES = 2
 MOST_BYTES = 3e9
 """For the matrices of all maps together."""
 
+_PIXEL_TOLERANCE = 1e-5  # points stand for a sky far less well than this
 _WAITING_BYTES = 4e8  # of the realisations that share one evaluation of the response
 
 
@@ -63,6 +65,12 @@ def refuse_if_too_large(size: int, baselines: int) -> None:
             f"{MOST_BYTES / 1e9:g} GB. Lower lmax to {int(most**0.5) - 1} or, "
             f"in the pixel basis, nside to {int((most / 12) ** 0.5)}"
         )
+
+
+def operator_grid(tiling: Tiling, in_pixels: bool, instantaneous: bool) -> Grid:
+    """The grid on which a map's response is taken, as `make_maps` describes it."""
+    tolerance = _PIXEL_TOLERANCE if in_pixels else tiling.grid.tolerance
+    return replace(tiling.grid, span=0.0 if instantaneous else tiling.span, tolerance=tolerance)
 
 
 def _beyond(wide: MapEstimate, size: int) -> tuple[float, int]:
@@ -112,7 +120,7 @@ def make_maps(
     tiling = data.tiling
     refuse_unless_mappable(tiling)
     refuse_if_too_large(basis.size, len(tiling.network.pairs))
-    grid, levels = replace(tiling.grid, span=0.0) if instantaneous else tiling.grid, Levels.of(data)
+    grid, levels = operator_grid(tiling, isinstance(basis, Points), instantaneous), Levels.of(data)
     wide = Harmonics(basis.degree + FURTHER_DEGREES) if isinstance(basis, Harmonics) else basis
     equations = Equations(grid, wide, spectral_shape(tiling.freqs, alpha, fref), levels.power, tiling.weight)
 

@@ -11,7 +11,7 @@ from bayesmap.instrument.tdi import TDI
 from bayesmap.mapmaking.estimate import pixel_basis
 from bayesmap.parallel import in_parallel
 
-_SEGMENTS, _OFFSETS, _FREQS, _NSIDE = 8, 9, 6, 4
+_SEGMENTS, _OFFSETS, _FREQS, _NSIDE = 15, 9, 6, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +27,19 @@ class SegmentError:
     absolute: np.ndarray  # likewise, but with the size of each pixel's change
 
     @property
-    def integrated(self) -> float:
-        """The largest mean of the signed change over a segment: the error of taking the response at its middle."""
-        return float(np.abs(np.trapezoid(self.signed, axis=1)).max() / (len(self.offsets) - 1))
+    def at_edges(self) -> np.ndarray:
+        """The largest absolute change of each segment, (segment,). It is large where a correlation is weak."""
+        return self.absolute.max(axis=(1, 2))
+
+    @property
+    def integrated(self) -> np.ndarray:
+        """The mean signed change over each segment, (segment,): the error of taking the response at its middle."""
+        return np.abs(np.trapezoid(self.signed, axis=1)).max(axis=1) / (len(self.offsets) - 1)
+
+    @property
+    def typical(self) -> int:
+        """The segment with the median change."""
+        return int(np.argsort(self.at_edges)[len(self.at_edges) // 2])
 
 
 def segment_error(tiling: Tiling, pair: Pair) -> SegmentError:

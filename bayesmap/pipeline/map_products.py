@@ -99,9 +99,8 @@ def _summarise(result: MapResult, config: RunConfig, maps: dict[str, Summary], p
         "radiometer": radiometer | found,
         "segment_error": {
             name: {
-                "largest": error.absolute.max(),
-                "signed": np.abs(error.signed).max(),
-                "integrated": error.integrated,
+                key: {"median": np.median(values), "max": values.max()}
+                for key, values in (("at_edges", error.at_edges), ("integrated", error.integrated))
             }
             for name, error in result.segment_errors.items()
         },

@@ -2,30 +2,30 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesmap.config.detectors import build_detectors
 from bayesmap.config.ini import RunConfig
-from bayesmap.data import Tiling
+from bayesmap.data import Segments, Tiling
 from bayesmap.data.segments import cut
 from bayesmap.errors import InputError
 from bayesmap.instrument import Harmonics, Network
 from bayesmap.instrument.bases import Basis
+from bayesmap.instrument.grid import SkyTable
 from bayesmap.io.maps import MAP_RESULT, MapResult, map_files, write_map_result
 from bayesmap.mapmaking import make_maps, pixel_basis, segment_error
 from bayesmap.mapmaking.levels import refuse_unless_mappable
 from bayesmap.mapmaking.maker import refuse_if_too_large
-from bayesmap.models import Model
 from bayesmap.pipeline.claim import claimed, folder_of, refuse_if_used
 from bayesmap.pipeline.inputs import Data, resolve_data
 from bayesmap.pipeline.map_products import write_map_products
-from bayesmap.pipeline.ratios import baseline_ratios, operator_grid
+from bayesmap.pipeline.ratios import baseline_ratios, operator_tables
 from bayesmap.pipeline.run import timed
 from bayesmap.pipeline.summary import Summary
 from bayesmap.simulation import draw_segments
-from bayesmap.simulation.joint import sky_tables
 from bayesmap.sphere.harmonics import resized
 from bayesmap.sphere.healpix import n_pixels
 
@@ -51,6 +51,18 @@ class MapProblem:
             if config.map.basis == "pixel"
             else Harmonics(config.require("map", "lmax"))
         )
+
+    def realisations(self) -> tuple[Iterator[Segments], list[SkyTable] | None]:
+        """The spectra that are read or drawn, and the `sky_tables` from which they are drawn."""
+        data, config, tiling = self.data, self.data.config, self.tiling
+        if data.loaded:
+            return iter([cut(data.loaded, tiling)]), None
+        assert data.injection
+        tables, count = (
+            operator_tables(data.injection, tiling, data.nside),
+            config.require("map", "realisations"),
+        )
+        return draw_segments(data.injection, tiling, config.require("run_params", "seed"), tables, count), tables
 
 
 def with_map_defaults(data: Data) -> Data:
@@ -101,8 +113,11 @@ def resolve_map(config: RunConfig, earlier_seed: int | None = None) -> MapProble
     return MapProblem(data, tiling)
 
 
-def _injected_sky(injection: Model, basis: Basis, config: RunConfig) -> np.ndarray:
-    """Ω(fref) per steradian of all injected backgrounds, as coefficients (element,)."""
+def injected_sky(problem: MapProblem) -> np.ndarray | None:
+    """Ω(fref) per steradian of all injected backgrounds, as coefficients (element,), if there is an injection."""
+    injection, config, basis = problem.data.injection, problem.data.config, problem.basis
+    if injection is None:
+        return None
     total, values = np.zeros(basis.size), injection.values(np.empty(0))
     for background in injection.backgrounds:
         (spectral, spatial), sky = background.split(values[background.name]), background.sky
@@ -116,20 +131,13 @@ def _injected_sky(injection: Model, basis: Basis, config: RunConfig) -> np.ndarr
 
 def _compute(problem: MapProblem, began: float) -> MapResult:
     data, tiling, basis = problem.data, problem.tiling, problem.basis
-    config, injection, tables = data.config, data.injection, None
+    config, injection = data.config, data.injection
     seconds = {"setup": time.perf_counter() - began}
     log.info(
         "mapping %d segments of %d frequencies onto %d coefficients", len(tiling.times), len(tiling.freqs), basis.size
     )
     with timed(seconds, "data"):
-        if data.loaded:
-            realisations = iter([cut(data.loaded, tiling)])
-        else:
-            assert injection
-            tables = sky_tables(injection, operator_grid(tiling, data.nside), data.nside)
-            realisations = draw_segments(
-                injection, tiling, config.run_params.seed or 0, tables, config.map.realisations or 1
-            )
+        realisations, tables = problem.realisations()
         with config.blame("inj", "truevals"):
             first = next(realisations)
         snr = baseline_ratios(injection, tiling, tables=tables) if injection else {}
@@ -140,7 +148,7 @@ def _compute(problem: MapProblem, began: float) -> MapResult:
         errors = {
             name: segment_error(tiling, pair) for name, pair in tiling.network.pairs.items() if name in maps.estimates
         }
-    truth = _injected_sky(injection, basis, config) if injection else None
+    truth = injected_sky(problem)
     sources = [background.sky.sources for background in injection.backgrounds] if injection else []
     return MapResult(config.settings(), maps, errors, truth, np.concatenate([np.empty((0, 3)), *sources]), snr, seconds)
 

@@ -67,13 +67,17 @@ def draw_conditions(axes: Any, estimates: Mapping[str, MapEstimate]) -> None:
 
 
 def draw_segment_errors(axes: Any, errors: Mapping[str, SegmentError]) -> None:
-    """The change of each baseline's response through a segment, in the worst of the segments that were tried."""
+    """The change of each baseline's response through a typical segment."""
     for index, (name, error) in enumerate(errors.items()):
-        axes.plot(error.offsets, 100 * error.absolute.max(axis=(0, 2)), color=f"C{index}", label=name)
-        segment, _, correlation = np.unravel_index(np.abs(error.signed).argmax(), error.signed.shape)
-        axes.plot(error.offsets, 100 * error.signed[segment, :, correlation], color=f"C{index}", dashes=(4, 2))
-    axes.set(xlabel="time from the segment's middle [s]", ylabel=r"change of $|\gamma|^2$ in AA or EE [%]")
-    axes.legend(fontsize=9, frameon=False, title="solid: absolute; dashed: signed", title_fontsize=9)
+        absolute, signed = 100 * error.absolute[error.typical], 100 * error.signed[error.typical]
+        axes.plot(error.offsets, absolute[:, 0], color=f"C{index}", label=name)
+        axes.plot(error.offsets, absolute[:, 1], color=f"C{index}", linewidth=0.7)
+        axes.plot(error.offsets, signed[:, 0], color=f"C{index}", dashes=(4, 2))
+        axes.plot(error.offsets, signed[:, 1], color=f"C{index}", dashes=(8, 4), linewidth=0.7)
+    axes.set(xlabel="time from the segment's middle [s]", ylabel=r"change of $|\gamma|^2$ [%]")
+    axes.legend(
+        fontsize=9, frameon=False, title="thick: AA; thin: EE\nsolid: absolute; dashed: signed", title_fontsize=9
+    )
 
 
 def diagnostics_figure(estimates: Mapping[str, MapEstimate], errors: Mapping[str, SegmentError]) -> Figure:

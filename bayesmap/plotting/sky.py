@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from bayesmap.inference.sky import MAP_FREQUENCY, Maps, SkyPosterior
 from bayesmap.sphere import healpix
@@ -65,6 +66,7 @@ class Canvas:
         axes.set_title(title)
         if label:
             bar = axes.figure.colorbar(image, ax=axes, location="bottom", shrink=0.6, aspect=30, pad=0.04)
+            bar.locator = MaxNLocator(5)
             bar.set_label(label + rf" [$10^{{{exponent}}}$]" * bool(exponent))
         return image
 
