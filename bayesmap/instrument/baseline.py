@@ -74,7 +74,7 @@ class Baseline:
         """
         lags = self.delay * cosines[..., None]
         shared = np.maximum(0, 1 - np.abs(lags) / self.span) if self.span else 1
-        return shared * phasor(2 * np.pi * lags * freqs)
+        return phasor(2 * np.pi * lags * freqs, shared)
 
     def patterns(
         self, nodes: Epochs, freqs: np.ndarray, directions: np.ndarray, axes: np.ndarray | None = None

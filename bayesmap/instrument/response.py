@@ -26,11 +26,18 @@ EXACT = 1e-11
 """The relative size of the multipoles that an exact response leaves out."""
 
 
-def phasor(angle: np.ndarray) -> np.ndarray:
-    """exp(i `angle`). NumPy's real sine and cosine are vectorised, and its complex exponential is not."""
-    result = np.empty(angle.shape, complex)
-    result.real, result.imag = np.cos(angle), np.sin(angle)
+def phasor(angle: np.ndarray, size: ArrayLike = 1.0) -> np.ndarray:
+    """`size` times exp(i `angle`), from the half angle's tangent, which NumPy takes ten times faster than a sine."""
+    tangent, result = np.tan(angle / 2), np.empty(angle.shape, complex)
+    scale = np.divide(size, 1 + (square := tangent**2))
+    result.real, result.imag = scale * (1 - square), 2 * scale * tangent
     return result
+
+
+def _sinc(angle: np.ndarray) -> np.ndarray:
+    """sin x / x, in the same way."""
+    tangent = np.tan(half := angle / 2 + 1e-100)
+    return tangent / (half * (1 + tangent**2))
 
 
 def link_response(positions: np.ndarray, freqs: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -45,8 +52,8 @@ def link_response(positions: np.ndarray, freqs: np.ndarray, directions: np.ndarr
     projection = np.stack([(south**2 - east**2) / 2, south * east], axis=-2)
 
     half_k = np.pi * freqs[:, None, None] / SPEED_OF_LIGHT
-    envelope = np.sinc(half_k * length * (1 + along @ directions.T) / np.pi)
-    return projection * (envelope * phasor(half_k * ((receiver + sender) @ directions.T - length)))[..., None, :]
+    envelope = _sinc(half_k * (length * (1 + along @ directions.T)))
+    return projection * phasor(half_k * ((receiver + sender) @ directions.T - length), envelope)[..., None, :]
 
 
 def antenna_patterns(mixing: np.ndarray, spokes: np.ndarray, freqs: np.ndarray, directions: np.ndarray) -> np.ndarray:

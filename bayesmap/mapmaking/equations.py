@@ -5,8 +5,8 @@ over segments and bins in the Fisher matrix become small Gram matrices. Both are
 response, so the clean map has no bias however ill-conditioned it is.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,11 +37,18 @@ class Equations:
     shape: np.ndarray  # (freq,): H of Eq. 3, the strain spectrum [1/Hz] of a unit Ω
     power: np.ndarray  # (freq, channel): the variance of a cross-spectrum is the product of two of these
     share: float  # the independent measurements that one bin is worth
+    cutoffs: Mapping[Pair, float] = field(default_factory=dict)  # [Hz]: a pair's bins above this get no weight
 
     @cached_property
     def _patches(self) -> list[tuple[Pair, Patch]]:
-        pairs = self.grid.network.pairs.values()
-        return [(pair, patch) for pair in pairs for patch in self.grid.patches(pair, self.basis.degree)]
+        return [
+            (pair, patch)
+            for pair in self.grid.network.pairs.values()
+            for patch in replace(self.grid, freqs=self.grid.freqs[self._used(pair)]).patches(pair, self.basis.degree)
+        ]
+
+    def _used(self, pair: Pair) -> np.ndarray:
+        return self.grid.freqs <= self.cutoffs.get(pair, np.inf)
 
     def signal(self, pair: Pair) -> np.ndarray:
         """The factors (channel, channel, freq) from the bare response of a pair to its cross-spectra."""
@@ -49,11 +56,21 @@ class Equations:
 
     def weights(self, pair: Pair) -> np.ndarray:
         """Twice the inverse variances of a pair's cross-spectra, (channel, channel, freq)."""
-        return 2 * self.share / (self.power.T[channels(pair[0]), None] * self.power.T[channels(pair[1])])
+        return (
+            2
+            * self.share
+            * self._used(pair)
+            / (self.power.T[channels(pair[0]), None] * self.power.T[channels(pair[1])])
+        )
 
     def information(self, pair: Pair) -> np.ndarray:
         """The weights (channel, channel, freq) of the squared bare response in the Fisher matrix."""
         return self.weights(pair) * np.abs(self.signal(pair)) ** 2
+
+    def importance(self, pair: Pair) -> np.ndarray:
+        """Roughly each bin's share (freq,) in what a pair can tell about a point source, up to a common factor."""
+        phases = [self.grid.network.detectors[k].arm_phase(self.grid.freqs) for k in pair]
+        return self.information(pair)[:2, :2].sum(axis=(0, 1)) / np.prod([1 + 0.6 * u**2 for u in phases], axis=0)
 
     def project(self, spectra: np.ndarray, boost: np.ndarray | None = None, less: SkyTable | None = None) -> Projection:
         """Of `Segments.spectra`, times any `Levels.boost`, and `less` the signal of a sky."""

@@ -22,8 +22,9 @@ from bayesmap.sphere.harmonics import lmax_of, real_harmonics
 from bayesmap.sphere.quadrature import GaussGrid
 
 TOLERANCE = 1e-3
-"""Of the response, and the share of the information at high frequencies that is left out."""
+"""Of the response."""
 
+_LEFT_OUT = 0.01  # the share of the information, at the highest frequencies, that is not worth its fine fringes
 _MOST_FRINGES = 256  # [rad] across a baseline; higher frequencies are left out
 _SMOOTH, _STEP = 16, 1e-5  # the degree of the Fisher matrix's diagonal, and the step [rad] of its derivatives
 
@@ -84,16 +85,16 @@ class Radiometer:
 
 def for_all_harmonics(equations: Equations, pairs: list[Pair]) -> Equations:
     """The `equations` for every harmonic that the `pairs` see, at the frequencies that matter."""
-    grid = replace(equations.grid, tolerance=TOLERANCE)
-    information = np.cumsum(sum(equations.information(pair)[:2, :2].sum(axis=(0, 1)) for pair in pairs))
-    fringes = 2 * np.pi * grid.freqs * max(grid.baseline(pair).delay for pair in pairs)
-    used = slice(
-        1
-        + min(np.searchsorted(information, (1 - TOLERANCE) * information[-1]), np.searchsorted(fringes, _MOST_FRINGES))
-    )
+    grid, cutoffs = replace(equations.grid, tolerance=TOLERANCE), {}
+    negligible = _LEFT_OUT * np.sum([equations.importance(pair) for pair in pairs]) / len(pairs)
+    for pair in pairs:
+        needed = np.cumsum(equations.importance(pair)[::-1])[::-1] > negligible
+        needed &= 2 * np.pi * grid.freqs * grid.baseline(pair).delay < _MOST_FRINGES
+        cutoffs[pair] = grid.freqs[max(0, needed.sum() - 1)]
+    used = grid.freqs <= max(cutoffs.values())
+    basis = Harmonics(max(grid.baseline(pair).degree(cutoff) for pair, cutoff in cutoffs.items()))
     grid = replace(grid, freqs=grid.freqs[used])
-    basis = Harmonics(max(grid.baseline(pair).degree(grid.freqs[-1]) for pair in pairs))
-    return replace(equations, grid=grid, basis=basis, shape=equations.shape[used], power=equations.power[used])
+    return Equations(grid, basis, equations.shape[used], equations.power[used], equations.share, cutoffs)
 
 
 def noise_of(equations: Equations, pairs: list[Pair]) -> tuple[np.ndarray, float]:

@@ -80,7 +80,7 @@ def excess_covariance(equations: Equations, data: Segments, pairs: list[Pair]) -
     )
     excess, variances = _local_covariances(data, equations.power, rows, columns)
     information = np.array([np.add.reduceat(equations.information(pair), starts, axis=-1) for pair in pairs])
-    importance = information[:, :2, :2].sum(axis=(0, 1, 2))
+    importance = np.add.reduceat(np.sum([equations.importance(pair) for pair in pairs], axis=0), starts)
     departure = np.einsum("f,tfij,tfji->", importance, *excess).real
     if departure <= _SIGNIFICANT * np.sqrt(np.sum(variances * importance**2)):
         return [None] * (len(pairs) + 1)
