@@ -19,7 +19,8 @@ def test_the_python_examples_run():
     for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL):
         exec(block, names)
     assert names["posterior"].converged and separation(names["sky"].peak, names["source"].sources[0]) < 0.15
-    assert names["gamma_lm"].shape == (2, 2, 3, 3, 25)
+    assert separation(names["maps"].radiometer.peak.direction, names["source"].sources[0]) < 0.15
+    assert names["gamma_lm"].shape == names["between"].shape == (2, 2, 3, 3, 25)
 
 
 @pytest.mark.parametrize("path", [ROOT / "params.ini", *sorted(ROOT.glob("params/*.ini"))], ids=lambda path: path.name)
