@@ -18,7 +18,6 @@ from bayesmap.config.ini import read_ini
 from bayesmap.data import Segments
 from bayesmap.io.atomic import write_figure
 from bayesmap.mapmaking import TOTAL, MapEstimate, make_maps, segment_error
-from bayesmap.models import Model
 from bayesmap.pipeline.mapping import MapProblem, injected_sky, resolve_map
 from bayesmap.pipeline.ratios import baseline_ratios
 from bayesmap.plotting.forecast import draw_noise
@@ -69,7 +68,7 @@ def smooth_sky(problem: MapProblem) -> Iterator[Segments]:
     """The same sky, `LOUDER` and through the exact response."""
     injection = problem.data.injection
     louder = {name: value + np.log10(LOUDER) * name.endswith("omega0") for name, value in injection.fixed.items()}
-    yield from draw_segments(Model(injection.detectors, injection.components, louder), problem.tiling, 2)
+    yield from draw_segments(injection.with_values(louder), problem.tiling, 2)
 
 
 def power_of(estimate: MapEstimate, skies: np.ndarray) -> np.ndarray:
@@ -78,9 +77,10 @@ def power_of(estimate: MapEstimate, skies: np.ndarray) -> np.ndarray:
 
 def instrument_figures(problem: MapProblem) -> None:
     tiling, (figure, (axes,)) = problem.tiling, plain_axes()
-    freqs = np.geomspace(1e-4, 1, 3000)
+    freqs = np.geomspace(1e-4, 0.3, 3000)
     draw_noise(axes, tiling.network, freqs, tiling.network.noise_spectra(freqs))
-    axes.set_ylim(1e-52, 1e-36)
+    axes.set_ylim(1e-52, 1e-35)
+    axes.legend(loc="upper right", ncols=3, fontsize=8, frameon=False)
     save(figure, "fig1")
 
     figure, (axes,) = plain_axes()
@@ -144,7 +144,11 @@ def other_skies_figure(total: MapEstimate, truths: list[np.ndarray]) -> None:
         CANVAS.draw(row[0], truth / truth.max(), UNIT, "injected")
         CANVAS.draw(row[1], clean / truth.max(), UNIT, NAMES[TOTAL])
         CANVAS.draw(row[2], residual, UNIT, "residual", signed=True)
+        bias = replace(total, dirty=truth[None] @ total.fisher).clean()[0] - truth
         print(f"{name}: largest residual {np.abs(residual).max():.3f}, and {theirs} in the paper")
+        print(
+            f"  largest bias {np.abs(bias).max() / truth.max():.3f}, sigma {total.sigma(NSIDE).max() / truth.max():.3f}"
+        )
     save(figure, "fig10")
 
 

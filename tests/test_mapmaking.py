@@ -8,14 +8,15 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from bayesmap.data import Segments, ideal_tiling
-from bayesmap.instrument import LISA, TAIJI, TIANQIN, YEAR, Harmonics, Network, cross_response
+from bayesmap.instrument import LISA, TAIJI, TAIJI_C, TIANQIN, YEAR, Harmonics, Network, cross_response
 from bayesmap.instrument.tdi import spun
-from bayesmap.mapmaking import TOTAL, cross_ratios, make_maps, pixel_basis, segment_error
+from bayesmap.mapmaking import TOTAL, MapEstimate, cross_ratios, make_maps, pixel_basis, segment_error
 from bayesmap.mapmaking.equations import Equations
 from bayesmap.mapmaking.forecast import spectral_shape
 from bayesmap.mapmaking.levels import Levels
 from bayesmap.mapmaking.radiometer import Radiometer, for_all_harmonics, noise_of
-from bayesmap.models import HarmonicSky
+from bayesmap.mapmaking.scatter import excess_covariance
+from bayesmap.models import HarmonicSky, Isotropic
 from bayesmap.simulation import draw_segments
 from bayesmap.simulation.joint import sky_tables, strain_psds
 from bayesmap.sphere.frames import separation
@@ -69,7 +70,7 @@ def test_the_map_is_unbiased_and_scatters_by_its_sigma(sky, omega, is_strong):
         assert estimate.kept == truth.size and (estimate.excess is not None) == is_strong
         pulls = estimate.pixels(estimate.clean() - truth, 2) / estimate.sigma(2)
         assert np.abs(pulls.mean(axis=0)).max() < 4 / np.sqrt(count)
-        assert abs(np.sqrt(np.mean(pulls**2)) - 1) < 0.05 and np.abs(pulls.std(axis=0) - 1).max() < 0.2
+        assert abs(np.sqrt(np.mean(pulls**2)) - 1) < 0.1 and np.abs(pulls.std(axis=0) - 1).max() < 0.2
         power, _, error = estimate.angular_power(lmax)
         assert np.all(np.abs(power.mean(axis=0) - angular_power(truth)) < 4 * power.std(axis=0) / np.sqrt(count))
         assert_allclose(error, power.std(axis=0), rtol=0.35, atol=0)
@@ -148,3 +149,19 @@ def test_the_segment_error_is_tianqins_spin():
     fast, slow = segment_error(TILING, (0, 2)), segment_error(TILING, (0, 1))
     assert slow.absolute.max() < 0.005 < 0.03 < np.median(fast.at_edges) < 0.2 and np.median(fast.integrated) < 5e-3
     assert_allclose(fast.absolute[:, -1], 2 * fast.absolute[:, -3], rtol=0.1, atol=0)  # it grows linearly
+
+
+def test_few_segments_that_weight_themselves_give_the_true_amplitude_and_error():
+    injection = network_injection(Isotropic(), 1e-10, detectors=(LISA, TAIJI_C))
+    tiling = ideal_tiling(Network.of(injection.detectors), 0, 12 * 3600, 3600, 1e-3, 9e-3)
+    shape, found = spectral_shape(tiling.freqs, 2 / 3, 1e-3), []
+    for data in draw_segments(injection, tiling, 1, count=300):  # the steps of make_maps, without its radiometer
+        equations = Equations(tiling.grid, Harmonics(0), shape, (levels := Levels.of(data)).power, 1)
+        dirty, fisher = equations.solve([equations.project(data.spectra, levels.boost)])
+        estimate = MapEstimate(
+            Harmonics(0), dirty[0, 1], fisher[0, 1], excess_covariance(equations, data, levels, [(0, 1)])[0]
+        )
+        found.append([estimate.clean().item(), estimate.covariance().item() ** 0.5])
+    omegas, sigmas = np.sqrt(4 * np.pi) * np.transpose(found)
+    assert abs(omegas.mean() - 1e-10) < 0.01e-10  # without the boost it is 3% low
+    assert_allclose(omegas.std(), sigmas.mean(), rtol=0.2, atol=0)

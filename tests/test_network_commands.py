@@ -83,6 +83,14 @@ def test_files_give_the_map_of_the_injection_however_they_are_named(ini, cli):
     residual = total.clean(False)[0] - result.truth
     assert residual @ total.fisher @ residual < 27 < total.signal_to_noise  # χ² of 9 modes, at p = 1e-3
 
+    assert cli("map", ini(**MAP))[0] == 0 and summary_of()["maps"] == summary_of("read")["maps"]  # the folder's own
+    assert (
+        cli("check", ini(**READING | {"params__model": "noise", "params__fmin": 1e-3}, params__datafile="out/data.h5"))[
+            0
+        ]
+        == 0
+    )
+
     for detector in (LISA, TAIJI):
         series = read_series("out/data.h5", detector=detector)
         outside.write_ldc(f"{detector.name} data.h5", series.times, series.values)
@@ -94,6 +102,13 @@ def test_files_give_the_map_of_the_injection_however_they_are_named(ini, cli):
         changes = {"params__datafile": files, "params__datatype": "strain", "map__alpha": "2/3"}
         assert cli("map", ini(**READING | NO_INJECTION, **changes), "--overwrite")[0] == 0
         assert_allclose(read_map_result("read/map.h5").maps.estimates["total"].dirty, total.dirty, rtol=1e-9, atol=0)
+        swept = {
+            "params__model": "noise",
+            "params__fmin": 1e-3,
+            "run_params__out_dir": "swept",
+            "grid__seed": "1, 2",
+        }
+        assert cli("check", ini(**READING | NO_INJECTION | changes | swept))[::2] == (0, "")
 
 
 def test_the_pixel_basis_is_its_own_simulation(ini, cli):
@@ -220,3 +235,14 @@ def test_a_run_fits_each_detectors_noise(ini, cli, detectors):
     for found in summary["parameters"].values():
         assert abs(found["mean"] - found["truth"]) < 3.5 * found["std"]
     assert summary["parameters"]["powerlaw_isgwb.log_omega0"]["std"] < 0.05
+
+
+def test_a_map_of_format_1_opens(cli, tmp_path):
+    shutil.copy(Path(__file__).parent / "data/map_format1.h5", tmp_path / "map.h5")
+    stored = read_map_result(tmp_path / "map.h5")
+    assert list(stored.maps.estimates) == ["lisa+taiji", "total"] and stored.maps.estimates["total"].dirty.shape == (
+        2,
+        9,
+    )
+    status, output, _ = cli("post", tmp_path)
+    assert status == 0 and "9 / 9" in output and abs(summary_of(tmp_path)["radiometer"]["peak"]["phi"] - 2.3) < 0.1

@@ -107,6 +107,13 @@ def test_negative_power_that_outweighs_the_noise_is_refused():
         next(draw_segments(injection, ideal_tiling(Network.of(injection.detectors), 0, 1e5, 1e4, 1e-3, 1e-2), 0))
 
 
+def test_a_signal_that_drowns_the_noise_far_below_the_band_is_simulated():
+    injection = network_injection(Isotropic(), 1e-11, alpha=-5, detectors=(LISA, TIANQIN))
+    data = segment(simulate(injection, 1e6, 0.025, 1, start=6e6), 1e5, 1e-3, 1e-2)
+    chi_squared, freedom = _chi_squared(Likelihood.exact(injection, data), NOTHING)
+    assert abs(chi_squared - freedom) < 4 * np.sqrt(2 * freedom)
+
+
 def _wrong_guide(exact, z):
     return exact(z) - _guide_error(z)
 

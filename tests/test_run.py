@@ -119,6 +119,12 @@ def test_a_result_of_format_1_opens(tmp_path, cli):
     assert "sp" in summary_of(tmp_path)["skies"]["powerlaw_sph"]
 
 
+def test_a_result_of_format_2_opens(tmp_path):
+    result = read_result(shutil.copy(Path(__file__).parent / "data" / "result_format2.h5", tmp_path / "result.h5"))
+    assert result.posterior.chains.order.shape == (4, 50) and result.posterior.converged
+    assert abs(result.posterior["powerlaw_isgwb.alpha"].mean() - 0.69) < 0.01
+
+
 def test_a_folder_is_never_overwritten_or_mixed_unasked(ini, cli):
     Path("out").mkdir()
     Path("out/notes.txt").write_text("mine")

@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from bayesmap.config.changes import Key, Typed, changed, resolve_key, value_in
+from bayesmap.config.detectors import data_files
 from bayesmap.config.ini import RunConfig, Settings, config_from, parse_ini, read_text, typed_sections
 from bayesmap.config.values import parse_call, parse_value
 from bayesmap.errors import InputError, unknown
@@ -65,7 +66,7 @@ class Sweep:
             with _at(f"{source}: {self.headings.get(key, key)} = {text[:70]}"):
                 typed = changed(typed, key, text)
         for key, path in _files(config_from(typed, source)).items():
-            typed = changed(typed, key, str(Path(path).expanduser().absolute()))
+            typed = changed(typed, key, path)
         config = config_from(typed, source, ini_text(typed))
         config.require("run_params", "seed", "or leave the cell empty")
         return config
@@ -84,12 +85,15 @@ class Sweep:
 
 
 def _files(config: RunConfig) -> dict[Key, str]:
-    """The paths of the files that a run reads."""
-    files = {Key("params", "datafile"): config.params.datafile}
+    """The absolute paths of the files that a run reads, as they would be typed."""
+    files = {}
+    if config.params.datafile:
+        paths = [str(path.absolute()) for path in data_files(config)]
+        files[Key("params", "datafile")] = paths[0] if len(set(paths)) == 1 else repr(paths)
     for component in config.inj.truevals:
-        key = Key("inj", "truevals", (component.lower(), "file"))
-        files[key] = value_in(config, key)
-    return {key: path for key, path in files.items() if isinstance(path, str)}
+        if isinstance(path := value_in(config, key := Key("inj", "truevals", (component.lower(), "file"))), str):
+            files[key] = str(Path(path).expanduser().absolute())
+    return files
 
 
 def ini_text(typed: Settings) -> str:

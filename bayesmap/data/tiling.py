@@ -75,7 +75,7 @@ def never_on(detector: Detector, start: float) -> InputError:
     switched_on = later[1:][np.diff(detector.orbit.observes(later).astype(int)) > 0]
     return InputError(
         f"{detector.name} is off throughout, or on for less than a segment. It is next switched on at "
-        f"t = {switched_on[0]:.6g} s. Set tstart to that, or raise duration"
+        f"t = {switched_on[0]:.6g} s. Set tstart to that, raise duration or lower seglen"
     )
 
 

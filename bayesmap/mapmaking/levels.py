@@ -12,8 +12,8 @@ from bayesmap.errors import InputError
 FEWEST_SEGMENTS = 8
 """In which each detector must be on, so that its power can be measured."""
 
-_ENOUGH = 2000  # measurements for one level
-_WIDEST = 0.03  # bins are averaged over at most this share of their frequency on each side
+_LEAST, _ENOUGH = 50, 2000  # measurements for one level
+_WIDEST = 0.03  # bins are averaged over this share of their frequency on each side, unless the least takes more
 
 
 def refuse_unless_mappable(tiling: Tiling) -> None:
@@ -50,10 +50,11 @@ class Levels:
         segments = np.repeat(tiling.on.sum(axis=0), 3)
         power = np.einsum("tfc,tfc->fc", parts, parts).reshape(len(freqs), -1, 2).sum(axis=-1) / segments
         reach = np.minimum.reduce([_WIDEST * freqs, freqs - freqs[0], freqs[-1] - freqs])
-        reach = np.minimum(reach, _ENOUGH / segments.min() / tiling.seglen / 2) * (1 + 1e-9)
+        reach = np.minimum(reach, _ENOUGH / segments.min() / tiling.seglen / 2)
+        reach = np.maximum(reach, np.ceil((_LEAST / segments.min() - 1) / 2) / tiling.seglen) * (1 + 1e-9)
         low, high = np.searchsorted(freqs, freqs - reach), np.searchsorted(freqs, freqs + reach, "right")
         flat = tiling.network.noise_spectra(freqs)  # only to keep slopes and nulls out of so short an average
         sums = np.add.reduceat(np.vstack([power / flat, 0 * segments]), np.column_stack([low, high]).ravel())[::2]
         count = tiling.weight * np.outer(high - low, segments)
-        excess = count / (count - 1)
-        return cls(flat * sums / (high - low)[:, None] * excess**2, np.sqrt(excess))
+        boost = count / (count - 1)
+        return cls(flat * sums / (high - low)[:, None] * boost**2, boost)

@@ -134,7 +134,7 @@ def make_maps(
         log.info("%d realisations are mapped", len(next(iter(dirty.values()))))
 
     pairs, names = list(dirty), [name for name, pair in tiling.network.pairs.items() if pair in dirty]
-    excess = excess_covariance(equations, data, pairs)
+    excess = excess_covariance(equations, data, levels, pairs)
     dirties, fishers = ([*each.values(), np.sum(list(each.values()), axis=0)] for each in (dirty, fisher))
     whole = dict(zip([*names, TOTAL], map(partial(MapEstimate, wide), dirties, fishers, excess), strict=True))
     own = slice(basis.size)

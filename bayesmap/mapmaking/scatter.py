@@ -13,11 +13,12 @@ import numpy as np
 from bayesmap.data.segments import Segments
 from bayesmap.instrument.grid import Pair
 from bayesmap.mapmaking.equations import Equations
+from bayesmap.mapmaking.levels import Levels
 from bayesmap.parallel import in_parallel
 
 _TIMES, _FREQS = 128, 48  # boxes along each axis, at most
 _DURATION, _HALF_WIDTH = 1e5, 1.7e-4  # of a box [s, Hz], within which the fringes barely move
-_SIGNIFICANT = 5  # standard deviations
+_SIGNIFICANT = 3  # standard deviations
 _VALUES_AT_ONCE = 8_000_000
 
 
@@ -28,9 +29,9 @@ def _spaced(count: int, most: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _local_covariances(
-    data: Segments, power: np.ndarray, rows: np.ndarray, columns: np.ndarray
+    data: Segments, levels: Levels, rows: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Two independent estimates (2, row, column, channel, channel) of C over the `power`, less the identity.
+    """Two independent estimates (2, row, column, channel, channel) of C over the `levels`, less the identity.
 
     They are zero where a box holds too little. They come with the inverse product of their counts, (row, column).
     """
@@ -45,7 +46,10 @@ def _local_covariances(
     for index, row in enumerate(rows):
         near = np.flatnonzero((np.abs(times - times[row]) <= reach) & (tiling.on == tiling.on[row]).all(axis=1))
         if len(near) > 1:
-            white, on = data.spectra[near] / np.sqrt(power), np.diag(np.repeat(tiling.on[row], 3))
+            white, on = (
+                data.spectra[near] * (levels.boost / np.sqrt(levels.power)),
+                np.diag(np.repeat(tiling.on[row], 3)),
+            )
             for column, own in enumerate(bins):
                 halves = [white[half::2, own].reshape(-1, len(on)) for half in (0, 1)]
                 excess[:, index, column] = [half.T @ half.conj() / len(half) - on for half in halves]
@@ -66,19 +70,21 @@ def _excess_moments(excess: np.ndarray, first: np.ndarray, second: np.ndarray) -
     return (moments + moments.mT) / 2 - np.eye(2 * len(first))
 
 
-def excess_covariance(equations: Equations, data: Segments, pairs: list[Pair]) -> list[np.ndarray | None]:
+def excess_covariance(
+    equations: Equations, data: Segments, levels: Levels, pairs: list[Pair]
+) -> list[np.ndarray | None]:
     """What to add to the Fisher matrix of each of the `pairs`, and lastly to their sum, for the dirty map's covariance.
 
     Each is None if the data show no sign of a need for it.
     """
     grid, size = equations.grid, equations.basis.size
     shared = np.flatnonzero(grid.epochs.on.sum(axis=1) > 1)
-    count = min(_TIMES, -(-len(shared) // 3))  # no two boxes share a segment
+    count = min(_TIMES, max(1, int(len(shared) / max(3, 1 + _DURATION / data.tiling.span))))  # so that none overlap
     rows, (starts, columns) = (
         shared[(2 * np.arange(count) + 1) * len(shared) // (2 * count)],
         _spaced(len(grid.freqs), _FREQS),
     )
-    excess, variances = _local_covariances(data, equations.power, rows, columns)
+    excess, variances = _local_covariances(data, levels, rows, columns)
     information = np.array([np.add.reduceat(equations.information(pair), starts, axis=-1) for pair in pairs])
     importance = np.add.reduceat(np.sum([equations.importance(pair) for pair in pairs], axis=0), starts)
     departure = np.einsum("f,tfij,tfji->", importance, *excess).real

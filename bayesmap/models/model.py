@@ -87,6 +87,10 @@ class Model:
         """The names of the skies' parameters."""
         return {f"{b.name}.{parameter.name}" for b in self.backgrounds for parameter in b.sky.parameters}
 
+    def with_values(self, values: Mapping[str, float]) -> "Model":
+        """The same components with the default priors, and with these `values` fixed too."""
+        return Model(self.detectors, self.components, self.fixed | dict(values))
+
     def prior_of(self, name: str) -> Prior | None:
         """The prior of one parameter, or None if it has only a joint one."""
         return self._custom.get(name, self.parameters[name].prior)

@@ -193,7 +193,9 @@ class PixelSky(FixedSky):
 
     def _multipoles_of(self, pixels: np.ndarray, lmax: int) -> np.ndarray:
         coefficients = healpix.map_multipoles(pixels / pixels.max(), lmax)
-        return seen_from(self.to_ecliptic.T[None], coefficients[None])[0, 0] * MONOPOLE / coefficients[0]
+        if not np.array_equal(self.to_ecliptic, np.eye(3)):
+            coefficients = seen_from(self.to_ecliptic.T[None], coefficients[None])[0, 0]
+        return coefficients * MONOPOLE / coefficients[0]
 
     def multipoles(self, values: Array, lmax: int) -> Array:
         return self._multipoles_of(self.pixels, lmax)

@@ -54,7 +54,7 @@ def _inject(config: RunConfig, seed: int, overconfidence: float) -> Injection:
     model, rng = problem.model, np.random.default_rng(derived_seed(seed, "truth"))
     truth = model.prior_transform(rng.random(model.ndim))
     drawn = dict(zip(model.names, truth.tolist(), strict=True))
-    injection = Model(model.detectors, model.components, model.fixed | drawn)
+    injection = model.with_values(drawn)
     exact = replace(problem, data=replace(problem.data, injection=injection)).likelihood()
     scaled = {name: overconfidence * getattr(exact, name) for name in ("power", "weights", "offset")}
     posterior = fit(replace(exact, **scaled), seed, sampler_settings(config))

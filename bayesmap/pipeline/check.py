@@ -28,8 +28,11 @@ def _cost(problem: Problem) -> str:
         points = run.nlive * (25 + 9 * max(ndim - 3, 0) ** 0.5)
         calls = points * 11 * (run.rounds or default_rounds(ndim))
         sampling = 2e-4 * points + (4e-6 + 5e-8 * ndim) * calls
-    seconds = 15 + 1e-6 * samples + 3e-5 * bins + sampling
-    gigabytes = 0.7 + max(1.3e-7 * samples, 5e-7 * bins, 4e-8 * points * ndim, 1.5e-6 * ndim**2)
+    count = len(tiling.network.detectors)
+    seconds = 15 + count * (1e-6 * samples + 3e-5 * count * bins) + sampling + 25 * (count > 1)
+    gigabytes = 0.7 + max(
+        1.3e-7 * count * samples, 5e-7 * (2 * count**2 - 1) * bins, 4e-8 * points * ndim, 1.5e-6 * ndim**2
+    )
     return f"cost: roughly {calls:.1g} likelihood calls, {_resources(seconds, gigabytes)}"
 
 

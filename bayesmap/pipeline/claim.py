@@ -52,7 +52,7 @@ def _make_room(data: Data, folder: RunFolder, overwrite: bool) -> None:
     keep = [config.source, folder.path / MANIFEST]
     if data.loaded is not None:
         keep += data_files(config)
-    elif simulation == data.recipe():
+    elif simulation == data.recipe() and not data.direct:
         keep.append(folder.path / DATA)
     if not overwrite:
         refuse_if_used(config, folder)

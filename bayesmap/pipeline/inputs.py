@@ -134,8 +134,9 @@ class Data:
         truth = {key: settings["inj"][key] for key in ("injection", "truevals")}
         truth |= {name: round(value, 9) for name, value in injection.fixed.items()}
         truth |= {f"the degree of {b.name}": str(b.sky.degree) for b in injection.backgrounds}
+        scaling = {"snr": self.config.inj.snr} if self.config.inj.snr and len(injection.detectors) > 1 else {}
         return {
-            "params": {key: settings["params"].get(key) for key in keys},
+            "params": {key: settings["params"].get(key) for key in keys} | scaling,
             "inj": truth | {"fref": self.config.params.fref, "the digest of its maps": _digest(self._maps())},
             "run_params": {"seed": self.config.run_params.seed},
         }
@@ -174,11 +175,11 @@ def _seeded(config: RunConfig, earlier: int | None, notes: list[str]) -> RunConf
     return config.updated("run_params", seed=secrets.randbelow(2**31) if earlier is None else earlier, fix_seed=True)
 
 
-def _simulated_kind(config: RunConfig) -> tuple[RunConfig, TDI]:
+def _simulated_kind(config: RunConfig, direct: bool) -> tuple[RunConfig, TDI]:
     params, duration = config.params, config.require("params", "duration", "it is the length of the simulation")
     fs, units, michelson = params.fs or 0.25, params.datatype or "strain", params.tdi_lev == "michelson"
     with config.blame("params", "duration"):
-        if not 16 <= duration * fs <= MOST_SAMPLES:
+        if not direct and not 16 <= duration * fs <= MOST_SAMPLES:
             raise InputError(f"that is {duration * fs:.3g} samples, and from 16 to {MOST_SAMPLES} can be simulated")
     with config.blame("params", "tdi_gen"):
         if michelson and params.tdi_gen == 2:
@@ -186,6 +187,10 @@ def _simulated_kind(config: RunConfig) -> tuple[RunConfig, TDI]:
     tdi = TDI(0 if michelson else params.tdi_gen or 1, params.tdi_lev == "aet", units)
     found = {"fs": fs, "tstart": params.tstart or 0.0, "datatype": units, "tdi_gen": tdi.generation or None}
     return config.updated("params", **found), tdi
+
+
+def _amplitudes(injection: Model) -> list[str]:
+    return [f"{background.name}.{background.spectrum.amplitude}" for background in injection.backgrounds]
 
 
 def _scaled_to_snr(data: Data, injection: Model, snr: float, by_baselines: bool) -> Model:
@@ -201,10 +206,22 @@ def _scaled_to_snr(data: Data, injection: Model, snr: float, by_baselines: bool)
         if not ratio:
             raise InputError("no two detectors are ever on together. Raise duration or change tstart")
     shift = float(np.log10(snr / ratio))
-    amplitudes = [f"{background.name}.{background.spectrum.amplitude}" for background in injection.backgrounds]
-    scaled = {name: injection.fixed[name] + shift for name in amplitudes}
-    data.notes.extend(f"snr = {snr:g} sets {name} = {value:.5f}" for name, value in scaled.items())
-    return Model(injection.detectors, injection.components, injection.fixed | scaled)
+    kind = " between the detectors" if by_baselines else " of all correlations" * (len(injection.detectors) > 1)
+    scaled = {name: injection.fixed[name] + shift for name in _amplitudes(injection)}
+    data.notes.extend(f"snr = {snr:g}{kind} sets {name} = {value:.5f}" for name, value in scaled.items())
+    return injection.with_values(scaled)
+
+
+def _refuse_other_truths(data: Data, made: Settings) -> None:
+    """Raise an error if the recipe by which a file was `made` has other true values than the `data`."""
+    theirs, ours = made["inj"], data.recipe()["inj"]
+    if made["params"]["detectors"] != data.config.params.detectors:  # only the sky can be compared
+        theirs, ours = ({k: v for k, v in each.items() if not k.startswith("noise")} for each in (theirs, ours))
+    with data.config.blame("params", "datafile"):
+        if changes := differences({"inj": theirs}, {"inj": ours}):
+            raise InputError(
+                f"it was simulated with other true values ({changes[-1]}). Simulate it again, or set doInj = 0"
+            )
 
 
 def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bool = False) -> Data:
@@ -224,7 +241,7 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bo
         if injects:
             notes.append("load_data = 1, so nothing is injected: [inj] only supplies the true values")
     elif injects:
-        config, tdi = _simulated_kind(config)
+        config, tdi = _simulated_kind(config, direct)
         if config.params.datafile:
             notes.append(f"load_data is off, so {config.params.datafile} is not read")
     else:
@@ -233,19 +250,15 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bo
             "or doInj = 1 and injection in [inj]"
         )
     data = Data(config, tdi, loaded, build_injection(config) if injects else None, notes, direct)
-    if data.injection and config.inj.snr:
-        data = replace(data, injection=_scaled_to_snr(data, data.injection, config.inj.snr, by_baselines))
-    if injects and loaded and (made := read_recipe(data_files(config)[0])):
-        with config.blame("params", "datafile"):
-            ours = data.recipe()["inj"]
-            if made["params"]["detectors"] != params.detectors:  # only the sky can be compared
-                made["inj"], ours = (
-                    {k: v for k, v in each.items() if not k.startswith("noise")} for each in (made["inj"], ours)
-                )
-            if changes := differences({"inj": made["inj"]}, {"inj": ours}):
-                raise InputError(
-                    f"it was simulated with other true values ({changes[-1]}). Simulate it again, or set doInj = 0"
-                )
+    made = read_recipe(data_files(config)[0]) if injects and loaded else None
+    if (injection := data.injection) and config.inj.snr:
+        if made and made["params"].get("snr") == config.inj.snr:  # a network has two ratios, and the file knows its own
+            injection = injection.with_values({k: v for k, v in made["inj"].items() if k in _amplitudes(injection)})
+        else:
+            injection = _scaled_to_snr(data, injection, config.inj.snr, by_baselines)
+        data = replace(data, injection=injection)
+    if made:
+        _refuse_other_truths(data, made)
     return data
 
 

@@ -55,10 +55,10 @@ def _map_summary(estimate: MapEstimate, maps: _Columns) -> Summary:
     values, brightest = estimate.singular_values, maps["clean"].argmax()
     direction = healpix.pixel_directions(healpix.nside_of(maps["clean"].size))[brightest]
     whole_sky = estimate.to_harmonics(0)[0] / MONOPOLE
-    error = np.sqrt(max(0, whole_sky @ estimate.covariance() @ whole_sky))
+    error = np.sqrt(max(0, whole_sky @ estimate.covariance(False) @ whole_sky))  # dropped patterns hold power too
     return {
         "snr": estimate.signal_to_noise,
-        "omega": {"value": float(estimate.clean()[0] @ whole_sky), "error": float(error)},
+        "omega": {"value": float(estimate.clean(False)[0] @ whole_sky), "error": float(error)},
         "peak": position(direction) | {"value": maps["clean"][brightest], "error": maps["sigma"][brightest]},
         "size": estimate.basis.size,
         "kept": estimate.kept,
@@ -185,6 +185,10 @@ def describe_maps(summary: Summary) -> str:
         f"  {radiometer['snr']:.1f} sigma there, and {radiometer['significance']:.1f} sigma allowing for the whole sky "
         f"(p = {radiometer['p_value']:.2g})",
     ]
+    if changed := total["size"] - total["kept"]:
+        lines += [
+            f"Regularisation suppresses {changed} of the {total['size']} patterns, so the clean map and C_l are biased."
+        ]
     if total["variance_inflation"] > 1:
         lines += [
             f"A strong signal or changing noise raises the variances, by up to {total['variance_inflation']:.3g} times."

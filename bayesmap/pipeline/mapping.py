@@ -15,6 +15,7 @@ from bayesmap.errors import InputError
 from bayesmap.instrument import Harmonics, Network
 from bayesmap.instrument.bases import Basis
 from bayesmap.instrument.grid import SkyTable
+from bayesmap.io.folder import DATA, RunFolder
 from bayesmap.io.maps import MAP_RESULT, MapResult, map_files, write_map_result
 from bayesmap.mapmaking import make_maps, pixel_basis, segment_error
 from bayesmap.mapmaking.levels import refuse_unless_mappable
@@ -153,6 +154,11 @@ def _compute(problem: MapProblem, began: float) -> MapResult:
     return MapResult(config.settings(), maps, errors, truth, np.concatenate([np.empty((0, 3)), *sources]), snr, seconds)
 
 
+def _is_simulated_in(folder: RunFolder, data: Data) -> bool:
+    """Whether the folder holds the series of the one exact realisation that would be drawn."""
+    return data.direct and not data.nside and data.config.map.realisations == 1 and folder.simulation() == data.recipe()
+
+
 def run_map(config: RunConfig, overwrite: bool = False, began: float | None = None) -> Summary:
     """Make the maps, write all files, and return the summary. `began` is the job's start on ``time.perf_counter``."""
     began, folder = began or time.perf_counter(), folder_of(config)
@@ -160,6 +166,8 @@ def run_map(config: RunConfig, overwrite: bool = False, began: float | None = No
     if not overwrite:
         refuse_if_used(config, folder, files)  # before any long reading
     problem = resolve_map(config, None if overwrite else folder.seed())
+    if _is_simulated_in(folder, problem.data):
+        problem = resolve_map(problem.data.config.updated("params", load_data=True, datafile=str(folder.path / DATA)))
     with claimed(problem.data, False, overwrite, files):
         result = _compute(problem, began)
         write_map_result(folder.path / MAP_RESULT, result)

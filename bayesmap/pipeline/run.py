@@ -15,7 +15,6 @@ from bayesmap.inference.journal import Journal
 from bayesmap.inference.spectra import spectral_fit
 from bayesmap.io.folder import CHECKPOINT, RESULT, RunFolder
 from bayesmap.io.result import Result, Truth, read_result, write_result
-from bayesmap.models import Model
 from bayesmap.pipeline.claim import claimed, folder_of, refuse_if_used
 from bayesmap.pipeline.inputs import Problem, resolve_problem
 from bayesmap.pipeline.ratios import baseline_ratios
@@ -101,9 +100,7 @@ def _infer(problem: Problem, settings: NestedSettings | NutsSettings, folder: Ru
         injected = problem.injected_snr()
     snr = {"total": recovered if injected is None else injected, "recovered": recovered}
     if problem.tiling.network.pairs:
-        best = Model(
-            model.detectors, model.components, model.fixed | dict(zip(model.names, posterior.best, strict=True))
-        )
+        best = model.with_values(dict(zip(model.names, posterior.best, strict=True)))
         snr = baseline_ratios(problem.data.injection or best, problem.tiling) | snr
     stretches = [series.stretches.tolist() for series in problem.data.loaded or []]
     return Result(config.settings(), posterior, spectra, _truth(problem, spectra.freqs), snr, seconds, stretches)

@@ -66,6 +66,19 @@ def amplitude_scales(injection: Model, network: Network, freqs: np.ndarray) -> n
     return np.sqrt(noise_spectra(injection, network, freqs) + signal * (np.arange(network.size) % 3 < 2))
 
 
+def _mended(matrices: np.ndarray, signed: bool) -> np.ndarray:
+    """Covariances without the negative eigenvalues that the response's error leaves where a signal drowns the noise."""
+    sizes = np.sqrt(np.abs(np.einsum("...ii->...i", matrices)))
+    sizes = sizes[..., None] * sizes[..., None, :]
+    values, vectors = np.linalg.eigh(matrices / sizes)
+    if signed and values.min() < -1e-4:
+        raise InputError(
+            "the negative lobes of the injected sky outweigh the noise, so no data can have its covariance. "
+            "Lower omega0 or snr, or inject a sky that is nowhere negative"
+        )
+    return vectors * values.clip(1e-12)[..., None, :] @ vectors.conj().mT * sizes
+
+
 class JointDraws:
     """Draws of an `injection` on a `grid`, in units of the `amplitude_scales`, a few moments at a time.
 
@@ -79,6 +92,7 @@ class JointDraws:
             strain_psds(injection, grid.freqs)[:, None, None, None]
             / (self.scales.T[:, None] * self.scales.T)[:, :, None]
         )
+        self._signed = any(background.sky.is_signed for background in injection.backgrounds)
         self._signals = list(zip(tables, factors, strict=True))
         step, changes = 1 + _BINS_AT_ONCE // len(grid.freqs), np.diff(grid.epochs.on, axis=0).any(axis=1)
         runs = np.split(np.arange(len(grid.epochs)), 1 + np.flatnonzero(changes))
@@ -103,10 +117,7 @@ class JointDraws:
         try:
             root = np.linalg.cholesky(matrices)
         except np.linalg.LinAlgError:
-            raise InputError(
-                "the injection is too loud to be simulated: the negative lobes of its sky, or the error of its "
-                "response, outweigh the noise. Lower omega0 or snr, or inject a sky that is nowhere negative"
-            ) from None
+            root = np.linalg.cholesky(_mended(matrices, self._signed))
         return np.ascontiguousarray(np.moveaxis(root, (2, 3), (0, 1))[np.tril_indices(on.size)], np.complex64)
 
     def draw(self, piece: int, seed: Sequence[int]) -> np.ndarray:
