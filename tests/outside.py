@@ -81,10 +81,8 @@ def point_source_data(orbits, start, duration, theta, phi, omega, seed, fs=0.062
         return 3 * 2.2e-18**2 / (4 * np.pi**2 * f**3) * omega * (f / 25) ** (2 / 3)
 
     plus, cross = (coloured(each_polarisation, size, fs, rng) for _ in range(2))
-    signal, noise = (
-        link_responses(orbits, times, strain_times, plus, cross, theta, phi),
-        link_noise(size, fs, rng if arm == ARM else np.random.default_rng([seed, int(arm)]), arm),
-    )
+    signal = link_responses(orbits, times, strain_times, plus, cross, theta, phi)
+    noise = link_noise(size, fs, rng if arm == ARM else np.random.default_rng([seed, int(arm)]), arm)
     channels = xyz({link: signal[link] + noise[link][: len(times)] for link in LINKS}, fs, arm=arm)
     return times[extra:-extra], channels[:, extra:-extra]
 

@@ -28,8 +28,9 @@ from bayesmap.instrument import (
     cross_response,
     point_response,
 )
-from bayesmap.instrument.grid import Grid, SkyTable
+from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.network import Epochs
+from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.instrument.tdi import spun
 from bayesmap.mapmaking import angular_noise, overlap, power_law_sensitivity
 from bayesmap.models import HarmonicSky
@@ -129,15 +130,11 @@ def test_a_detector_with_itself_is_its_own_response(tdi):
 
 @pytest.mark.parametrize("span", [3600.0, 1e5])
 def test_interpolation_gives_each_segments_mean_less_the_light_travel_time(span):
-    network, freqs, times = (
-        Network.of([TIANQIN, LISA], MICHELSON),
-        np.linspace(1e-3, 0.04, 150),
-        np.arange(5e6, 1.2e7, span),
-    )
-    grid, sky = (
-        Grid(network, Epochs.at(times, np.ones((len(times), 2), bool)), freqs, span),
-        np.random.default_rng(0).normal(size=16),
-    )
+    network = Network.of([TIANQIN, LISA], MICHELSON)
+    freqs = np.linspace(1e-3, 0.04, 150)
+    times = np.arange(5e6, 1.2e7, span)
+    grid = Grid(network, Epochs.at(times, np.ones((len(times), 2), bool)), freqs, span)
+    sky = np.random.default_rng(0).normal(size=16)
     table, (cosines, weights) = SkyTable(grid, Harmonics(3), sky), np.polynomial.legendre.leggauss(50)
     about = unit_vector(np.arccos(np.append(cosines + 1, -cosines - 1) / 2)[:, None], np.arange(40) * np.pi / 20)
     for row, column in ((0, 149), (len(times) // 3, 20)):
@@ -152,6 +149,12 @@ def test_interpolation_gives_each_segments_mean_less_the_light_travel_time(span)
             expected += share / 2 * spun(AET.rotation @ gamma @ AET.rotation.T, -TIANQIN.orbit.spin_rate * time)
         ours = table.of_pair((0, 1), np.array([row]), slice(column, column + 1))[..., 0, 0]
         assert_allclose(ours, expected, rtol=0, atol=1e-6 * np.abs(expected).max())
+
+
+def test_years_fold_onto_the_nodes_of_one():
+    tilings = [ideal_tiling(Network.of([LISA, TIANQIN]), 0, years * YEAR, 1e5, 1e-3, 5e-3) for years in (2, 10)]
+    few, many = (sum(len(patch.nodes) for patch in tiling.grid.patches((0, 1), 8)) for tiling in tilings)
+    assert many < 1.2 * few
 
 
 @settings(max_examples=6)

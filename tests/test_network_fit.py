@@ -50,10 +50,8 @@ def test_the_likelihood_is_the_density_of_the_detectors_that_are_on():
     tiling = ideal_tiling(Network.of(injection.detectors), 4.5e6, 7e5, 1e5, 3e-3, 3.1e-3)
     (data,), expected = draw_segments(injection, tiling, 0), 0
     assert 0 < tiling.on[:, 0].sum() < len(tiling.times)
-    covariances, nominal = (
-        unpack(injection.covariance(tiling.grid)(NOTHING)),
-        tiling.network.noise_covariance(tiling.freqs),
-    )
+    covariances = unpack(injection.covariance(tiling.grid)(NOTHING))
+    nominal = tiling.network.noise_covariance(tiling.freqs)
     for on, d, covariance in zip(np.repeat(tiling.on, 3, axis=1), data.spectra, covariances, strict=True):
         d, c, unit = d[:, on], covariance[:, on][:, :, on], nominal[:, on][:, :, on]
         expected -= (

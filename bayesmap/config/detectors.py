@@ -33,10 +33,8 @@ def _orbit(like: Orbit, values: Values) -> Heliocentric | Geocentric:
         return float(np.radians(_within(values, name, float(np.degrees(default)), -most, most, "degrees")))
 
     if isinstance(like, Geocentric):
-        arm_length, duty = (
-            _within(values, "arm_length", like.arm_length, 2e7, 1e9, "m"),
-            _within(values, "duty", like.duty, 0.05, 1, ""),
-        )
+        arm_length = _within(values, "arm_length", like.arm_length, 2e7, 1e9, "m")
+        duty = _within(values, "duty", like.duty, 0.05, 1, "")
         return Geocentric(
             arm_length, angle("lon", like.longitude), angle("lat", like.latitude, 90), angle("phase", 0), duty
         )
@@ -101,10 +99,8 @@ def build_detectors(config: RunConfig) -> list[Detector]:
 
 def data_files(config: RunConfig) -> list[Path]:
     """The file of each detector. One that ``bayesmap simulate`` wrote for a network serves them all."""
-    text, names = (
-        config.require("params", "datafile", "load_data = 1 reads it"),
-        [d.name for d in build_detectors(config)],
-    )
+    text = config.require("params", "datafile", "load_data = 1 reads it")
+    names = [d.name for d in build_detectors(config)]
     if Path(text).is_file() or (len(names) == 1 and text[0] not in "[{"):
         return [Path(text)] * len(names)
     with config.blame("params", "datafile"):

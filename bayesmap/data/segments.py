@@ -74,10 +74,8 @@ def tiling_of(series: Sequence[TimeSeries], seglen: float, fmin: float, fmax: fl
     """The tiling for all data of one or more detectors, which must overlap in time, at the lowest of their rates."""
     network = Network.of([each.detector for each in series], [each.tdi for each in series])
     start, fs = min(each.start for each in series), min(each.fs for each in series)
-    duration, stretches = (
-        max(each.start + each.duration for each in series) - start,
-        [each.stretches for each in series],
-    )
+    duration = max(each.start + each.duration for each in series) - start
+    stretches = [each.stretches for each in series]
     for each in series:
         samples = round(seglen * fs) * each.fs / fs
         if abs(samples - round(samples)) > 1e-3:

@@ -130,10 +130,8 @@ def _fit_nested(exact: Likelihood, seed: int, settings: NestedSettings, journal:
 
     def sample(attempt: int) -> NestedRun:
         log.info("likelihood: %d x %d nodes in place of %d x %d", *compressed.weights.shape, *exact.weights.shape)
-        began, run = (
-            time.perf_counter(),
-            run_nested(target_of(ladder or compressed), settings, [seed, attempt], journal),
-        )
+        began = time.perf_counter()
+        run = run_nested(target_of(ladder or compressed), settings, [seed, attempt], journal)
         log.info("sampling: %d likelihood calls in %.1f s", run.calls, time.perf_counter() - began)
         return _reweighted(run, compressed) if ladder and ladder.guide else run
 

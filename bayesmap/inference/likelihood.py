@@ -68,10 +68,8 @@ class Likelihood:
         if [d.name for d in model.detectors] != [d.name for d in tiling.network.detectors]:
             raise InputError("the model and the data must have the same detectors, in the same order")
         grid, nominal = tiling.grid, tiling.network.noise_covariance(tiling.freqs)
-        weights, power = (
-            np.full(amplitudes.shape[:2], tiling.weight),
-            np.empty(nominal.shape[1:] + amplitudes.shape[:2]),
-        )
+        weights = np.full(amplitudes.shape[:2], tiling.weight)
+        power = np.empty(nominal.shape[1:] + amplitudes.shape[:2])
         for rows in row_blocks(weights):
             measured = pack(amplitudes[rows, :, :, None] * amplitudes[rows, :, None].conj())
             power[:, :, rows] = tiling.weight * np.where(grid.at(rows).mask, measured, pack(nominal[None]))

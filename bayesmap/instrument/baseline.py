@@ -19,7 +19,7 @@ from bayesmap.instrument.network import Epochs, folded, stretches, with_spin_nod
 from bayesmap.instrument.response import antenna_patterns, phasor
 from bayesmap.instrument.tdi import bare_mixing, spun
 
-_BAND_PHASE, _PANEL_PHASE = 32, 60  # [rad] from the middle of a patch to its edge, at most
+_BAND_PHASE, _PANEL_PHASE = 37, 60  # [rad] from the middle of a patch to its edge, at most
 _ECHO = 1 + 3**-0.5  # the longest delay in a pattern, in arms: half a round trip, and a spoke
 _VALUES_AT_ONCE = 4000
 
@@ -89,10 +89,8 @@ class Baseline:
             spokes = detector.orbit.spokes(clock) @ (np.eye(3) if axes is None else axes)
             spokes, first, which = np.unique(spokes, axis=0, return_index=True, return_inverse=True)
             few, to_freqs = self._nodes_for(freqs, _ECHO * detector.arm_length / SPEED_OF_LIGHT)
-            mixing, patterns = (
-                bare_mixing(detector.arm_phase(few)),
-                np.empty((3, 2, len(spokes), len(freqs), len(directions)), complex),
-            )
+            mixing = bare_mixing(detector.arm_phase(few))
+            patterns = np.empty((3, 2, len(spokes), len(freqs), len(directions)), complex)
             step = 1 + _VALUES_AT_ONCE // (len(few) * len(directions))
             for own in (slice(at, at + step) for at in range(0, len(spokes), step)):
                 part = antenna_patterns(mixing, spokes[own], few, directions).transpose(2, 3, 0, 1, 4)
@@ -115,23 +113,26 @@ class Baseline:
         for k, detector in enumerate(self.detectors[: 3 - copies]):
             if rate := detector.orbit.spin_rate:
                 # Each power of the phase across a spoke adds one harmonic of the whole turn to a pattern's two.
-                power = (
-                    wave_degree(copies * float(detector.arm_phase(np.asarray(fmax))) / np.sqrt(3), self.tolerance) - 1
-                )
+                phase = copies * float(detector.arm_phase(np.asarray(fmax))) / np.sqrt(3)
+                power = wave_degree(phase, self.tolerance) - 1
                 yield k, rate, min(power, (power + 4 * copies) // 3)
 
     def _yearly_phase(self, duration: float, fmax: float, degree: float) -> float:
         """How far [rad] the response to skies up to `degree` turns in half of `duration` [s], spins apart."""
+        # The sky and the fringe turn against each other. The envelope's highest multipoles are too weak to count fully.
         harmonics = min(degree, 2 * np.pi * fmax * self.delay + 2) + (2 + self.envelope_degree(fmax)) / 2 + 2
         return np.pi * duration / YEAR * harmonics
 
     def time_nodes(self, epochs: Epochs, fmax: float, degree: float) -> tuple[Epochs, np.ndarray]:
-        """Nodes for the response to skies up to `degree`, and the matrix (node, time) to its mean in each segment."""
-        slow, spins = folded(self.detectors, epochs.times), list(self._spins(fmax))
+        """Nodes for the response to skies up to `degree`, and the matrix (node, time) to its mean in each segment.
+
+        The `epochs` are one of the `panels`.
+        """
+        slow, spins = epochs.times, list(self._spins(fmax))
         moving = bool(np.ptp(folded(self.detectors, np.array([0.0, 1.0]))))
         terms = [wave_degree(moving * self._yearly_phase(self.span, fmax, degree), self.tolerance)]
         for k, rate, harmonics in spins:
-            ripple = min(1.0, float(self.detectors[k].arm_phase(np.asarray(fmax))) / 3)
+            ripple = min(1.0, float(self.detectors[k].arm_phase(np.asarray(fmax))) / 3)  # each harmonic over the last
             terms += [
                 wave_degree(1.5 * h * rate * self.span, self.tolerance / ripple**h) for h in range(1, harmonics + 1)
             ]
@@ -142,9 +143,8 @@ class Baseline:
         count = wave_degree(self._yearly_phase(np.ptp(times), fmax, degree), self.tolerance) + 1 if np.ptp(times) else 1
         if count * np.prod([2 * harmonics + 1 for *_, harmonics in spins]) >= times.size:
             clocks = (epochs.clocks + offsets[..., None]).reshape(-1, 2)
-            return Epochs(times.ravel(), clocks, np.ones(clocks.shape, bool)), np.kron(
-                shares[:, None], np.eye(len(slow))
-            )
+            nodes = Epochs(times.ravel(), clocks, np.ones(clocks.shape, bool))  # the moments themselves are fewer
+            return nodes, np.kron(shares[:, None], np.eye(len(slow)))
         node_times, weights = chebyshev_nodes(times, count)
         nodes = Epochs.at(node_times, np.ones((len(node_times), 2), bool))
         for k, rate, harmonics in spins:
@@ -153,8 +153,8 @@ class Baseline:
             nodes = replace(nodes, clocks=nodes.clocks[:, [0, 0]])
         return nodes, shares @ weights
 
-    def panels(self, epochs: Epochs, fmax: float, degree: float) -> Iterator[np.ndarray]:
-        """The indices of the `epochs` at which both detectors are on, in groups that each need few `time_nodes`."""
+    def panels(self, epochs: Epochs, fmax: float, degree: float) -> Iterator[tuple[np.ndarray, Epochs]]:
+        """Groups of the `epochs` with both detectors on, which each need few nodes: their indices, and them folded."""
         if not (shared := np.flatnonzero(epochs.on.all(axis=1))).size:
             return
         slow = folded(self.detectors, epochs.times[shared])
@@ -163,16 +163,18 @@ class Baseline:
             times = slow[stretch]
             count = 1 + int(self._yearly_phase(np.ptp(times), fmax, degree) / widest)
             panel = np.digitize(times, np.linspace(times.min(), times.max(), count + 1)[1:-1])
-            yield from (shared[stretch[panel == index]] for index in np.unique(panel))
+            for own in (stretch[panel == index] for index in np.unique(panel)):
+                yield shared[own], replace(epochs[shared[own]], times=slow[own])
 
     def patches(self, epochs: Epochs, freqs: np.ndarray, degree: float) -> Iterator["Patch"]:
         """Patches that cover the `epochs` at which both detectors are on, and the rising `freqs` [Hz]."""
-        count = 1 + int(np.pi * np.ptp(freqs) * (self.delay + 4 * self._arms) / _BAND_PHASE / 1.15)
+        # Arms count more than the fringe: they set the nodes of the envelope, which is the costly part.
+        count = 1 + int(np.pi * np.ptp(freqs) * (self.delay + 4 * self._arms) / _BAND_PHASE)
         edges = np.unique([0, *np.searchsorted(freqs, np.linspace(freqs[0], freqs[-1], count + 1)[1:-1]), len(freqs)])
         for band in map(slice, edges[:-1], edges[1:]):
             fmax, in_freq = freqs[band][-1], self.frequency_nodes(freqs[band], fringed=True)
-            for rows in self.panels(epochs, fmax, degree):
-                yield Patch(self, rows, band, *self.time_nodes(epochs[rows], fmax, degree), *in_freq)
+            for rows, panel in self.panels(epochs, fmax, degree):
+                yield Patch(self, rows, band, *self.time_nodes(panel, fmax, degree), *in_freq)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from bayesmap.arrays import Array, jax
 from bayesmap.instrument.baseline import Baseline, Patch
 from bayesmap.instrument.bases import Basis, Harmonics, Points, RingResponse
 from bayesmap.instrument.detector import Detector
-from bayesmap.instrument.network import Epochs, Network, channels, gauss_epochs
+from bayesmap.instrument.network import Epochs, Network, gauss_epochs, pairwise
 from bayesmap.instrument.response import EXACT, SkyResponse, band_limit, sky_response
 from bayesmap.instrument.tdi import AET, TDI, XYZ_TO_AET, spun
 from bayesmap.parallel import in_parallel
@@ -26,7 +26,7 @@ TABLE_SIZE = 500_000
 _FINEST_BASELINE = 1e-7  # the least tolerance of a baseline on a grid
 
 
-def _assembled(count: int, blocks: Mapping[Pair, Array]) -> Array:
+def assembled(count: int, blocks: Mapping[Pair, Array]) -> Array:
     """Packed matrices (channel, channel, ...) of `count` detectors, from `blocks` that are absent where they vanish.
 
     A block is packed, (3, 3, ...), or else a tuple of a real and an imaginary part.
@@ -61,7 +61,8 @@ def _of_rings(
 
 
 def _of_blocks(detectors: list[None], blocks: Mapping[Pair, Callable[[Array], Array]], multipoles: Array) -> Array:
-    return _assembled(len(detectors), {pair: block(multipoles) for pair, block in blocks.items()})
+    """The `detectors` are only counted. A list's length stays a constant in compiled code, where a number would not."""
+    return assembled(len(detectors), {pair: block(multipoles) for pair, block in blocks.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +100,7 @@ class Grid:
 
     def gains(self, pair: Pair) -> np.ndarray:
         """The factors (channel, channel, 1, freq) that the `baseline` of a pair leaves out."""
-        gains = self.network.gains(self.freqs).T
-        return (gains[channels(pair[0]), None] * gains[channels(pair[1])].conj())[:, :, None]
+        return pairwise(self.network.gains(self.freqs), pair)[:, :, None]
 
     def _epochs_of(self, pair: Pair) -> Epochs:
         return Epochs(self.epochs.times, self.epochs.clocks[:, pair], self.epochs.on[:, pair])
@@ -110,33 +110,35 @@ class Grid:
         return self.baseline(pair).patches(self._epochs_of(pair), self.freqs, degree)
 
     @cached_property
-    def _plain(self) -> list[int]:
+    def plain(self) -> list[int]:
         """The detectors whose own response needs no baseline: those that do not spin."""
         return [k for k, detector in enumerate(self.network.detectors) if not detector.orbit.spin_rate]
 
     @cached_property
-    def _baselines(self) -> list[Pair]:
+    def baselines(self) -> list[Pair]:
         """The pairs whose response comes from a baseline, and is not zero throughout."""
-        own = [(k, k) for k in range(len(self.network.detectors)) if k not in self._plain]
+        own = [(k, k) for k in range(len(self.network.detectors)) if k not in self.plain]
         return [pair for pair in (*own, *self.network.pairs.values()) if self.epochs.on[:, pair].all(axis=1).any()]
 
-    def _own_degree(self, k: int, degree: float) -> int:
+    def own_degree(self, k: int, degree: float) -> int:
+        """`degree` for the own response of one of the `plain` detectors."""
         return int(min(degree, band_limit(self.network.detectors[k], self.freqs.max(), self.tolerance)))
 
     def degree(self, degree: float) -> int:
         """The highest multipole to which the network responds, of a sky that reaches `degree`."""
-        own = [self._own_degree(k, degree) for k in self._plain]
-        return int(max([0, *own, *(min(degree, self.baseline(p).degree(self.freqs.max())) for p in self._baselines)]))
+        own = [self.own_degree(k, degree) for k in self.plain]
+        return int(max([0, *own, *(min(degree, self.baseline(p).degree(self.freqs.max())) for p in self.baselines)]))
 
-    def _own_response(self, k: int, skies: np.ndarray) -> SkyResponse:
+    def own_response(self, k: int, skies: np.ndarray) -> SkyResponse:
+        """That of one of the `plain` detectors, to skies with the real multipoles (sky, mode)."""
         detector, tdi = self.network.detectors[k], self.network.tdis[k]
         return sky_response(detector, self.epochs.times, self.freqs, skies, tdi, self.span)
 
     def _ring_block(self, pair: Pair, lmax: int) -> Callable[[Array], Array]:
         baseline, epochs, fmax = self.baseline(pair), self._epochs_of(pair), self.freqs.max()
         parts, to_times = [], []
-        for rows in baseline.panels(epochs, fmax, lmax):
-            nodes, weights = baseline.time_nodes(epochs[rows], fmax, lmax)
+        for rows, panel in baseline.panels(epochs, fmax, lmax):
+            nodes, weights = baseline.time_nodes(panel, fmax, lmax)
             parts.append(nodes)
             to_times.append(np.zeros((len(nodes), len(epochs))))
             to_times[-1][:, rows] = weights
@@ -147,11 +149,10 @@ class Grid:
 
     def response(self, lmax: int) -> Callable[[Array], Array]:
         """The response as a function of a sky's real multipoles up to `lmax`: a JAX pytree that holds its tables."""
-        blocks = dict(
-            zip(self._baselines, in_parallel(lambda p: self._ring_block(p, lmax), self._baselines), strict=True)
-        )
-        for k in self._plain:
-            response = self._own_response(k, skies := np.eye(n_modes(self._own_degree(k, lmax))))
+        rings = in_parallel(lambda pair: self._ring_block(pair, lmax), self.baselines)
+        blocks = dict(zip(self.baselines, rings, strict=True))
+        for k in self.plain:
+            response = self.own_response(k, skies := np.eye(n_modes(self.own_degree(k, lmax))))
             form = (_of_table, response(skies)) if response.size <= TABLE_SIZE else (_of_views, response)
             blocks[k, k] = jax.tree_util.Partial(*form)
         return jax.tree_util.Partial(_of_blocks, [None] * len(self.network.detectors), blocks)
@@ -169,52 +170,13 @@ class Grid:
     def responses(self, lmax: int) -> np.ndarray:
         """The response to each real harmonic up to `lmax`, (channel, channel, mode, time, freq)."""
         blocks: dict[Pair, Array] = {}
-        for k in self._plain:
-            skies = np.eye(n_modes(lmax), n_modes(self._own_degree(k, lmax)))
-            blocks[k, k] = np.moveaxis(self._own_response(k, np.eye(skies.shape[1]))(skies), 0, 2)
-        for pair in self._baselines:
+        for k in self.plain:
+            skies = np.eye(n_modes(lmax), n_modes(self.own_degree(k, lmax)))
+            blocks[k, k] = np.moveaxis(self.own_response(k, np.eye(skies.shape[1]))(skies), 0, 2)
+        for pair in self.baselines:
             values = np.moveaxis(self.bare_responses(pair, Harmonics(lmax)) * self.gains(pair), 0, 2)
             blocks[pair] = values.real, values.imag
-        return _assembled(len(self.network.detectors), blocks)
-
-
-class SkyTable:
-    """The response on a `grid` to one sky, with these `coefficients` in a `basis`, kept at the patches' nodes."""
-
-    def __init__(self, grid: Grid, basis: Basis, coefficients: np.ndarray) -> None:
-        self.grid, self._basis, self._coefficients = grid, basis, coefficients
-        self._multipoles = {k: basis.multipoles(coefficients, grid._own_degree(k, basis.degree)) for k in grid._plain}
-        self._gains = {pair: grid.gains(pair) for pair in grid._baselines}
-        self.patches = {pair: list[tuple[Patch, np.ndarray]]() for pair in grid._baselines}
-        jobs = ((pair, patch) for pair in self.patches for patch in grid.patches(pair, basis.degree))
-        for pair, patch, values in in_parallel(self._at_nodes, jobs):
-            self.patches[pair].append((patch, values))
-
-    def _at_nodes(self, job: tuple[Pair, Patch]) -> tuple[Pair, Patch, np.ndarray]:
-        pair, patch = job
-        return pair, patch, self._basis.response(patch.baseline, patch.nodes, patch.freqs)(self._coefficients)
-
-    def of_pair(self, pair: Pair, rows: np.ndarray, band: slice) -> np.ndarray:
-        """The complex response (channel, channel, row, freq) of a pair, at the moments `rows` and in a `band`."""
-        block = np.zeros((3, 3, len(rows), band.stop - band.start), complex)
-        for patch, values in self.patches[pair]:
-            _, ours, theirs = np.intersect1d(rows, patch.rows, assume_unique=True, return_indices=True)
-            start, stop = max(band.start, patch.band.start), min(band.stop, patch.band.stop)
-            if ours.size and start < stop:
-                in_time = (patch.to_times[:, theirs].T @ np.ascontiguousarray(values).view(float)).view(complex)
-                to_freqs = patch.to_freqs[:, start - patch.band.start : stop - patch.band.start]
-                block[:, :, ours, start - band.start : stop - band.start] = in_time @ to_freqs
-        block *= self._gains[pair][..., band]
-        return block
-
-    def at(self, rows: np.ndarray) -> np.ndarray:
-        """The packed response (channel, channel, row, freq) at the moments `rows`."""
-        grid = self.grid.at(rows)
-        blocks = {(k, k): grid._own_response(k, sky[None])(np.ones(1)) for k, sky in self._multipoles.items()}
-        for pair in self.patches:
-            values = self.of_pair(pair, rows, slice(0, len(grid.freqs)))
-            blocks[pair] = values.real, values.imag
-        return _assembled(len(grid.network.detectors), blocks)
+        return assembled(len(self.network.detectors), blocks)
 
 
 def cross_response(
@@ -226,10 +188,8 @@ def cross_response(
     the complex harmonics in the order of `harmonic_response`.
     """
     times, (freqs, order) = np.atleast_1d(times).astype(float), np.unique(freqs, return_inverse=True)
-    network, pair = (
-        (Network.of([first], tdi), (0, 0)) if first == second else (Network.of([first, second], tdi), (0, 1))
-    )
-    grid = Grid(network, Epochs.at(times, np.ones((len(times), len(network.detectors)), bool)), freqs)
+    network, pair = Network.of([first, replace(second, name=f"{first.name}'")], tdi), (0, 1)  # they may share a name
+    grid = Grid(network, Epochs.at(times, np.ones((len(times), 2), bool)), freqs)
     gamma = (grid.bare_responses(pair, basis) * grid.gains(pair))[..., np.ravel(order)]
     for axis, detector in enumerate((first, second), 1):
         own = spun(np.moveaxis(gamma, axis, 0), detector.orbit.spin_rate * times[:, None])

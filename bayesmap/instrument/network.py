@@ -21,6 +21,11 @@ def channels(index: int) -> slice:
     return slice(3 * index, 3 * index + 3)
 
 
+def pairwise(values: np.ndarray, pair: tuple[int, int]) -> np.ndarray:
+    """From `values` (freq, channel) of a network, v_I conj(v_J) between a `pair`, (channel, channel, freq)."""
+    return values.T[channels(pair[0]), None] * values.T[channels(pair[1])].conj()
+
+
 @dataclass(frozen=True)
 class Network:
     """One or more `detectors`, whose channels follow each other: A, E and T, of the kinds that `tdis` state.

@@ -112,10 +112,8 @@ class Geocentric(Orbit):
 
     def spokes(self, times: np.ndarray) -> np.ndarray:
         q = self.spin_rate * times[:, None, None] + 2 * np.pi * np.arange(3)[:, None] / 3 + self.phase
-        west, south = (
-            unit_vector(np.pi / 2, self.longitude - np.pi / 2),
-            unit_vector(np.pi - self.latitude, self.longitude),
-        )
+        west = unit_vector(np.pi / 2, self.longitude - np.pi / 2)
+        south = unit_vector(np.pi - self.latitude, self.longitude)
         return self.arm_length / np.sqrt(3) * (np.cos(q) * west + np.sin(q) * south)
 
     def positions(self, times: np.ndarray) -> np.ndarray:

@@ -13,8 +13,9 @@ import numpy as np
 
 from bayesmap.instrument.baseline import Patch
 from bayesmap.instrument.bases import Basis
-from bayesmap.instrument.grid import Grid, Pair, SkyTable
-from bayesmap.instrument.network import channels
+from bayesmap.instrument.grid import Grid, Pair
+from bayesmap.instrument.network import channels, pairwise
+from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.parallel import in_parallel
 
 Projection = list[np.ndarray]
@@ -56,12 +57,7 @@ class Equations:
 
     def weights(self, pair: Pair) -> np.ndarray:
         """Twice the inverse variances of a pair's cross-spectra, (channel, channel, freq)."""
-        return (
-            2
-            * self.share
-            * self._used(pair)
-            / (self.power.T[channels(pair[0]), None] * self.power.T[channels(pair[1])])
-        )
+        return 2 * self.share * self._used(pair) / pairwise(self.power, pair)
 
     def information(self, pair: Pair) -> np.ndarray:
         """The weights (channel, channel, freq) of the squared bare response in the Fisher matrix."""
@@ -79,17 +75,15 @@ class Equations:
         def of_patch(job: tuple[Pair, Patch]) -> np.ndarray:
             pair, patch = job
             width, (first, second) = patch.band.stop - patch.band.start, map(channels, pair)
-            gain = (factors.T[first, None] * factors.T[second])[..., patch.band]
+            gain = pairwise(factors, pair)[..., patch.band]
             to_freqs = (self.weights(pair) * self.signal(pair).conj())[..., patch.band, None] * patch.to_freqs.T
             total = np.zeros((len(patch.nodes), 3, 3, width), complex)
             for own in np.array_split(np.arange(len(patch.rows)), 1 + len(patch.rows) * width // _BINS_AT_ONCE):
                 a, b = (spectra[patch.rows[own], patch.band, part].mT.copy() for part in (first, second))
                 cross = (a[:, :, None] * b.conj()[:, None]).reshape(len(own), 9 * width)
                 if less:
-                    model = less.of_pair(pair, patch.rows[own], patch.band) * (
-                        self.shape[patch.band] / gain[:, :, None]
-                    )
-                    cross -= np.moveaxis(model, 2, 0).reshape(cross.shape)
+                    model = np.moveaxis(less.of_pair(pair, patch.rows[own], patch.band), 2, 0)
+                    cross -= (model * (self.shape[patch.band] / gain)).reshape(cross.shape)
                 total += (patch.to_times[:, own] @ cross.view(float)).view(complex).reshape(total.shape)
             return np.moveaxis(total * gain, 0, 2) @ to_freqs
 

@@ -1,6 +1,6 @@
 """The clean map and its errors, from the dirty map and the Fisher matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -43,6 +43,12 @@ class MapEstimate:
     excess: np.ndarray | None = None  # (element, element): the covariance of X less F, if they differ
     keep: float | None = None
     clamp: bool = False
+
+    def within(self, basis: Basis) -> "MapEstimate":
+        """The same data in a `basis` that is the first part of this one."""
+        own = slice(basis.size)
+        excess = None if self.excess is None else self.excess[own, own]
+        return replace(self, basis=basis, dirty=self.dirty[:, own], fisher=self.fisher[own, own], excess=excess)
 
     @cached_property
     def _eigen(self) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,10 @@ import numpy as np
 from bayesmap.data.tiling import Tiling
 from bayesmap.instrument.bases import Harmonics
 from bayesmap.instrument.constants import strain_psd
-from bayesmap.instrument.grid import Grid, Pair, SkyTable
+from bayesmap.instrument.grid import Grid, Pair
 from bayesmap.instrument.hermitian import unpack
-from bayesmap.instrument.network import Epochs, Network, channels
+from bayesmap.instrument.network import Epochs, Network, channels, pairwise
+from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.mapmaking.equations import Equations
 from bayesmap.parallel import in_parallel
 from bayesmap.sphere.harmonics import MONOPOLE, angular_power
@@ -31,11 +32,6 @@ def spectral_shape(freqs: np.ndarray, alpha: float, fref: float) -> np.ndarray:
     return strain_psd(freqs, (freqs / fref) ** alpha)
 
 
-def _products(noise: np.ndarray, pair: Pair) -> np.ndarray:
-    """The variances (channel, channel, 1, freq) of a pair's cross-spectra: Eq. 20."""
-    return (noise.T[channels(pair[0]), None] * noise.T[channels(pair[1])])[:, :, None]
-
-
 def cross_ratios(tiling: Tiling, tables: Sequence[SkyTable], psds: np.ndarray, noise: np.ndarray) -> dict[str, float]:
     """The ratio of Eq. 21 for each baseline, of the skies in `tables` with the spectra `psds` (sky, freq) [1/Hz].
 
@@ -46,7 +42,7 @@ def cross_ratios(tiling: Tiling, tables: Sequence[SkyTable], psds: np.ndarray, n
     def squared(job: tuple[Pair, np.ndarray]) -> float:
         pair, rows = job
         signal = sum(psd * table.of_pair(pair, rows, band) for table, psd in zip(tables, psds, strict=True))
-        return float(np.sum((np.real(signal) ** 2 + np.imag(signal) ** 2) / _products(noise, pair)))
+        return float(np.sum((np.real(signal) ** 2 + np.imag(signal) ** 2) / pairwise(noise, pair)[:, :, None]))
 
     ratios = {}
     for name, pair in tiling.network.pairs.items():
@@ -102,7 +98,7 @@ def power_law_sensitivity(tiling: Tiling, noise: np.ndarray) -> dict[str, np.nda
     for pair in tiling.network.pairs.values():
         gamma, weights = _isotropic(tiling.grid, pair)
         if weights.any():
-            squared = np.abs(gamma * tiling.grid.gains(pair)) ** 2 / _products(noise, pair)
+            squared = np.abs(gamma * tiling.grid.gains(pair)) ** 2 / pairwise(noise, pair)[:, :, None]
             cross[pair] = 2 * tiling.weight * weights @ squared.sum(axis=(0, 1))
     own = [MONOPOLE**2 * _own_information(tiling, k, noise, 0)[0] for k in range(len(tiling.network.detectors))]
     laws = (freqs / np.sqrt(freqs[0] * freqs[-1])) ** SLOPES[:, None]

@@ -14,7 +14,8 @@ from bayesmap.data.segments import Segments
 from bayesmap.data.tiling import Tiling
 from bayesmap.errors import InputError
 from bayesmap.instrument.bases import Basis, Harmonics, Points
-from bayesmap.instrument.grid import Grid, Pair, SkyTable
+from bayesmap.instrument.grid import Grid, Pair
+from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.mapmaking.equations import Equations
 from bayesmap.mapmaking.estimate import SINGULAR, MapEstimate
 from bayesmap.mapmaking.forecast import spectral_shape
@@ -137,13 +138,7 @@ def make_maps(
     excess = excess_covariance(equations, data, levels, pairs)
     dirties, fishers = ([*each.values(), np.sum(list(each.values()), axis=0)] for each in (dirty, fisher))
     whole = dict(zip([*names, TOTAL], map(partial(MapEstimate, wide), dirties, fishers, excess), strict=True))
-    own = slice(basis.size)
-    estimates = {
-        name: MapEstimate(
-            basis, each.dirty[:, own], each.fisher[own, own], None if each.excess is None else each.excess[own, own]
-        )
-        for name, each in whole.items()
-    }
+    estimates = {name: each.within(basis) for name, each in whole.items()}
     log.info("making the radiometer map")
     radiometer, residual = _radiometers(equations, pairs, data, levels, estimates[TOTAL])
     return NetworkMaps(estimates, radiometer, _misfit(whole[TOTAL], basis.size, residual))

@@ -38,18 +38,14 @@ def _local_covariances(
     tiling, freqs = data.tiling, data.tiling.freqs
     reach, times = max(_DURATION / 2, 1.01 * tiling.seglen), tiling.times
     widths = np.minimum(_HALF_WIDTH, 0.1 * freqs[columns])
-    bins = list(
-        map(slice, np.searchsorted(freqs, freqs[columns] - widths), np.searchsorted(freqs, freqs[columns] + widths))
-    )
+    bins = list(map(slice, *np.searchsorted(freqs, [freqs[columns] - widths, freqs[columns] + widths])))
     excess = np.zeros((2, len(rows), len(columns), *[tiling.network.size] * 2), complex)
     variances = np.zeros(excess.shape[1:3])
     for index, row in enumerate(rows):
         near = np.flatnonzero((np.abs(times - times[row]) <= reach) & (tiling.on == tiling.on[row]).all(axis=1))
         if len(near) > 1:
-            white, on = (
-                data.spectra[near] * (levels.boost / np.sqrt(levels.power)),
-                np.diag(np.repeat(tiling.on[row], 3)),
-            )
+            white = data.spectra[near] * (levels.boost / np.sqrt(levels.power))
+            on = np.diag(np.repeat(tiling.on[row], 3))
             for column, own in enumerate(bins):
                 halves = [white[half::2, own].reshape(-1, len(on)) for half in (0, 1)]
                 excess[:, index, column] = [half.T @ half.conj() / len(half) - on for half in halves]
@@ -80,10 +76,8 @@ def excess_covariance(
     grid, size = equations.grid, equations.basis.size
     shared = np.flatnonzero(grid.epochs.on.sum(axis=1) > 1)
     count = min(_TIMES, max(1, int(len(shared) / max(3, 1 + _DURATION / data.tiling.span))))  # so that none overlap
-    rows, (starts, columns) = (
-        shared[(2 * np.arange(count) + 1) * len(shared) // (2 * count)],
-        _spaced(len(grid.freqs), _FREQS),
-    )
+    rows = shared[(2 * np.arange(count) + 1) * len(shared) // (2 * count)]
+    starts, columns = _spaced(len(grid.freqs), _FREQS)
     excess, variances = _local_covariances(data, levels, rows, columns)
     information = np.array([np.add.reduceat(equations.information(pair), starts, axis=-1) for pair in pairs])
     importance = np.add.reduceat(np.sum([equations.importance(pair) for pair in pairs], axis=0), starts)
@@ -94,25 +88,21 @@ def excess_covariance(
     first, second = (np.ravel([3 * pair[end] + np.indices((3, 3))[end] for pair in pairs]) for end in (0, 1))
     amplitudes = np.sqrt(information * len(shared) / count)
     phases = np.exp(1j * np.angle([equations.signal(pair)[..., columns] for pair in pairs]))
+    owner = np.tile(np.repeat(np.arange(len(pairs)), 9), 2)  # the pair of each real or imaginary part
+    groups = [*(np.flatnonzero(owner == k) for k in range(len(pairs))), np.arange(owner.size)]
 
     def of_boxes(boxes: np.ndarray) -> np.ndarray:
         few = replace(grid.at(rows[boxes]), freqs=grid.freqs[columns], tolerance=1e-5)
         gamma = np.stack([few.bare_responses(pair, equations.basis) for pair in pairs], axis=1)
         gamma = (gamma * (amplitudes * phases)[..., None, :]).reshape(size, len(first), -1).T
-        parts, moments = (
-            np.concatenate([gamma.real, gamma.imag], axis=1),
-            _excess_moments(excess[:, boxes], first, second),
-        )
+        parts = np.concatenate([gamma.real, gamma.imag], axis=1)
+        moments = _excess_moments(excess[:, boxes], first, second)
         moments, results = moments.reshape(-1, *moments.shape[2:]), []
-        for own in (
-            *(np.flatnonzero(np.arange(len(moments[0])) % len(first) // 9 == k) for k in range(len(pairs))),
-            np.arange(len(moments[0])),
-        ):
+        for own in groups:
             seen = parts[:, own]
             results.append(seen.reshape(-1, size).T @ (moments[:, own[:, None], own] @ seen).reshape(-1, size))
         return np.array(results)
 
-    batches = np.array_split(
-        np.arange(count), min(count, 1 + count * len(columns) * len(first) * size // _VALUES_AT_ONCE)
-    )
+    values = count * len(columns) * len(first) * size
+    batches = np.array_split(np.arange(count), min(count, 1 + values // _VALUES_AT_ONCE))
     return list(sum(in_parallel(of_boxes, batches), np.zeros((len(pairs) + 1, size, size))))

@@ -8,9 +8,10 @@ import numpy as np
 
 from bayesmap.arrays import Array, jax, static, stored
 from bayesmap.instrument.detector import Detector
-from bayesmap.instrument.grid import Grid, SkyTable
+from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.hermitian import pack
 from bayesmap.instrument.network import channels
+from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.models.parameters import Parameter, Part
 from bayesmap.models.priors import Uniform
 from bayesmap.models.skies import Sky

@@ -287,10 +287,8 @@ def resolve_problem(config: RunConfig, earlier_seed: int | None = None) -> Probl
 
     data = resolve_data(config, earlier_seed)
     config, injection = data.config, data.injection
-    model, tiling = (
-        build_model(config),
-        data.refuse_if_long(data.tiling(), 2),
-    )  # a stationary detector stands where the data start
+    model = build_model(config)
+    tiling = data.refuse_if_long(data.tiling(), 2)
     if injection is None:
         return Problem(data, model, tiling)
     data.refuse_without_noise()

@@ -14,7 +14,7 @@ from bayesmap.data.segments import cut
 from bayesmap.errors import InputError
 from bayesmap.instrument import Harmonics, Network
 from bayesmap.instrument.bases import Basis
-from bayesmap.instrument.grid import SkyTable
+from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.io.folder import DATA, RunFolder
 from bayesmap.io.maps import MAP_RESULT, MapResult, map_files, write_map_result
 from bayesmap.mapmaking import make_maps, pixel_basis, segment_error
@@ -47,11 +47,9 @@ class MapProblem:
     def basis(self) -> Basis:
         """That of the maps."""
         config = self.data.config
-        return (
-            pixel_basis(config.params.nside)
-            if config.map.basis == "pixel"
-            else Harmonics(config.require("map", "lmax"))
-        )
+        if config.map.basis == "pixel":
+            return pixel_basis(config.params.nside)
+        return Harmonics(config.require("map", "lmax"))
 
     def realisations(self) -> tuple[Iterator[Segments], list[SkyTable] | None]:
         """The spectra that are read or drawn, and the `sky_tables` from which they are drawn."""
@@ -59,10 +57,8 @@ class MapProblem:
         if data.loaded:
             return iter([cut(data.loaded, tiling)]), None
         assert data.injection
-        tables, count = (
-            operator_tables(data.injection, tiling, data.nside),
-            config.require("map", "realisations"),
-        )
+        tables = operator_tables(data.injection, tiling, data.nside)
+        count = config.require("map", "realisations")
         return draw_segments(data.injection, tiling, config.require("run_params", "seed"), tables, count), tables
 
 

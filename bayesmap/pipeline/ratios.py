@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmap.data import Tiling
-from bayesmap.instrument.grid import SkyTable
+from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.mapmaking import TOTAL, cross_ratios
 from bayesmap.mapmaking.maker import operator_grid
 from bayesmap.models import Model

@@ -13,8 +13,9 @@ from bayesmap.data.segments import Segments
 from bayesmap.data.tiling import Tiling
 from bayesmap.errors import InputError
 from bayesmap.instrument.bases import Points
-from bayesmap.instrument.grid import Grid, SkyTable
+from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.network import Network
+from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.models import InstrumentNoise, Model
 from bayesmap.parallel import in_parallel
 from bayesmap.sphere import healpix
