@@ -80,7 +80,6 @@ def instrument_figures(problem: MapProblem) -> None:
     freqs = np.geomspace(1e-4, 0.3, 3000)
     draw_noise(axes, tiling.network, freqs, tiling.network.noise_spectra(freqs))
     axes.set_ylim(1e-52, 1e-35)
-    axes.legend(loc="upper right", ncols=3, fontsize=8, frameon=False)
     save(figure, "fig1")
 
     figure, (axes,) = plain_axes()

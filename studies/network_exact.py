@@ -41,7 +41,14 @@ def main() -> None:
     print(f"noise alone: mean C_l over its error, from {means.min():.1f} to {means.max():.1f}")
 
     figure = Figure(figsize=(11, 4.2), layout="constrained")
-    for axes, result in zip(figure.subplots(1, 2, sharey=True), (source, sharp), strict=True):
+    for axes, result in zip(
+        figure.subplots(
+            1,
+            2,
+        ),
+        (source, sharp),
+        strict=True,
+    ):
         estimate, true = result.maps.estimates[TOTAL], angular_power(result.truth)
         estimates, _, error = estimate.angular_power(lmax := estimate.basis.degree)
         table = {"first": estimates[0] / true, "error": error / true}
@@ -57,11 +64,11 @@ def main() -> None:
         axes.set(
             title=f"exact basis, source and map to l = {lmax}",
             xlabel="$l$",
-            ylim=(-0.5, 2.5),
+            ylim=(-1, 3) if lmax == 16 else (-6, 8),
             xticks=range(0, lmax + 1, 4),
         )
         axes.set_ylabel(r"$C_l^\mathrm{out} / C_l^\mathrm{in}$")
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="upper right" if lmax == 16 else "upper left")
         peak = estimate.pixels(result.truth[None], 64).max()
         show(
             f"C_l over the truth; {estimate.kept} kept; largest sigma / peak {estimate.sigma(64).max() / peak:.3f}",

@@ -111,6 +111,27 @@ def test_files_give_the_map_of_the_injection_however_they_are_named(ini, cli):
         assert cli("check", ini(**READING | NO_INJECTION | changes | swept))[::2] == (0, "")
 
 
+def test_zeros_are_a_gap_and_a_glitch_is_reported(ini, cli):
+    assert cli("simulate", ini(**MAP))[0] == 0
+    series, ratios = read_series("out/data.h5", detector=TAIJI), []
+    for mark in (np.nan, 0, 1e3 * np.abs(series.values).max()):
+        series.values[:, 30_000:30_010] = [[mark], [2 * mark], [-mark]]
+        outside.write_ldc("taiji.h5", series.times, series.values)
+        files = {"params__datafile": "out/data.h5, taiji.h5", "params__datatype": "strain"}
+        status, output, _ = cli("map", ini(**READING | NO_INJECTION, **files), "--overwrite")
+        assert status == 0 and ("glitch" in output) == (mark > 0)
+        ratios.append(summary_of("read")["snr"]["total"])
+    assert ratios[0] == ratios[1] > 20
+
+
+def test_a_file_of_another_triangle_is_refused(ini, cli):
+    own = {"params__detectors": "lisa+mine", "params__duration": 1e6}
+    assert cli("simulate", ini(**MAP | own, params__triangles={"mine": {"lead": 60}}))[0] == 0
+    reading = READING | NO_INJECTION | own | {"params__datafile": "out/data.h5"}
+    assert cli("check", ini(**reading, params__triangles={"Mine": {"lead": 60.0, "position_noise": 1e-11}}))[0] == 0
+    assert "another orbit for mine" in cli("check", ini(**reading, params__triangles={"mine": {"lead": 20}}))[2]
+
+
 def test_the_pixel_basis_is_its_own_simulation(ini, cli):
     pixel = {"map__basis": "pixel", "params__nside": 1, "map__keep": 0.5, "map__regularisation": "clamp"}
     assert cli("map", ini(**MAP | pixel))[0] == 0
@@ -190,6 +211,9 @@ def test_triangles_and_noise_entries():
         list(build_injection(config).fixed.values()), [-41.75, -48.6, -41, -48, -42, -47], rtol=0, atol=0.01
     )
     assert build_model(config).names[:3] == ("noise-taiji.log_Np", "noise-lisa.log_Np", "noise-lisa.log_Na")
+    priors = {"priors__noise.log_Np": "-42, -40", "priors__noise-Tian_Qin.log_Na": "-48, -46"}
+    model = build_model(parse_ini(small_run(**changes, **priors)))
+    assert [model.prior_of(name).bounds[0] for name in ("noise-lisa.log_Np", "noise-tianqin.log_Na")] == [-42, -48]
 
 
 def test_a_forecast_foretells_the_map_and_leaves_room_for_it(ini, cli):
@@ -216,6 +240,7 @@ def test_a_forecast_foretells_the_map_and_leaves_room_for_it(ini, cli):
     assert_allclose(expected["n_l"]["cross"][2], 5 / fisher.diagonal()[4:].sum(), rtol=0.1, atol=0)
 
     status, output, _ = cli("forecast", ini(**MAP | NO_INJECTION | {"params__detectors": "taiji"}), "--overwrite")
+    assert cli("check", ini(**MAP | NO_INJECTION))[0] == 0
     assert status == 0 and "taiji" in output and not Path("out/forecast/overlap.txt").exists()
 
 

@@ -180,6 +180,12 @@ def build_injection(config: RunConfig) -> Model:
     return Model(build_detectors(config), components, fixed)
 
 
+def _loosely(name: str) -> str:
+    """A parameter's name, without the letter case, and without the hyphens and underscores of its component."""
+    component, dot, parameter = name.lower().partition(".")
+    return re.sub("[-_]", "", component) + dot + parameter
+
+
 def _prior(text: str) -> Prior:
     """``low, high``, or a distribution's name with its two arguments."""
     name, numbers = parse_call(text, default="uniform")
@@ -216,12 +222,14 @@ def build_model(config: RunConfig) -> Model:
         cut = params.lmax if params.model_basis == "sph" else None
         components, fixed = _components(names, config, params.fixedvals, cut, fitted=True)
         model = Model(detectors, components, fixed)
-    spelling, priors = {name.lower(): name for name in model.parameters}, {}
+    spelling, priors = {_loosely(name): name for name in model.parameters}, {}
+    spelling |= {name.replace("noiselisa.", "noise."): spelt for name, spelt in spelling.items()}
+    spelling |= {name.lower(): name for name in model.parameters}
     for key, typed in config.priors.items():
         with config.blame("priors", key):
-            if key.lower() not in spelling:
+            if (name := spelling.get(key.lower()) or spelling.get(_loosely(key))) is None:
                 raise unknown("parameter", key, model.parameters)
-            priors[name := spelling[key.lower()]] = prior = _prior(typed)
+            priors[name] = prior = _prior(typed)
             if model.parameters[name].name.startswith("log_"):
                 _refuse_linear(name, *prior.bounds)
     with config.blame("priors"):

@@ -50,7 +50,9 @@ def _orbit(like: Orbit, values: Values) -> Heliocentric | Geocentric:
 def _triangle(name: str, given: object) -> Detector:
     """A detector that is like a mission, but for the `given` values."""
     if not re.fullmatch("[a-z][a-z0-9]{0,19}", name) or name in (*DETECTORS, "total", "all", "cross"):
-        raise InputError("choose a name of up to 20 letters and digits that is not in use")
+        raise InputError(
+            "choose a name of up to 20 letters and digits that is not in use. To change a mission, be 'like' it"
+        )
     if not isinstance(given, dict):
         raise InputError("its entry must be a dictionary, as in {'like': 'lisa', 'lead': 40}")
     values = Values(given, read_sky)
@@ -107,8 +109,10 @@ def data_files(config: RunConfig) -> list[Path]:
         files = parse_value(text) if text[0] in "[({" else [word.strip(" '\"") for word in re.split("[,\n]", text)]
         if isinstance(files, dict):
             by_name = {detector_named(name, known_detectors(config)).name: file for name, file in files.items()}
-            files = [by_name.get(name) for name in names]
+            if absent := [name for name in names if name not in by_name]:
+                raise InputError(f"it names no file for {absent[0]}. Add one")
+            files = [by_name[name] for name in names]
         files = [file for file in (files if isinstance(files, list) else [files]) if file and isinstance(file, str)]
-        if len(files) != len(names) and files != [text]:
+        if len(files) != len(names) and (len(files) != 1 or re.search(r"\.\w+[\s+]", text)):
             raise InputError(f"give one file for each of {', '.join(names)}, in that order and separated by commas")
     return [Path(file).expanduser() for file in files] * (len(names) // len(files))

@@ -60,7 +60,7 @@ def write_map_result(path: Path, result: MapResult) -> None:
     }
     groups |= {f"segment_errors/{name}": vars(error) for name, error in result.segment_errors.items()}
     with atomically(path) as temporary, h5py.File(temporary, "w") as file:
-        file.attrs.update(format=FORMAT, version=__version__)
+        file.attrs.update(format=FORMAT, version=__version__, loudest=maps.loudest)
         file.attrs.update({key: json.dumps(getattr(result, key)) for key in ("settings", "snr", "seconds")})
         for group, contents in groups.items():
             file.update(
@@ -87,9 +87,8 @@ def read_map_result(path: str | Path) -> MapResult:
             basis = pixel_basis(settings["params"]["nside"]) if is_pixel else Harmonics(settings["map"]["lmax"])
             errors = {name: SegmentError(**_contents(group)) for name, group in file["segment_errors"].items()}
             estimates = {name: MapEstimate(basis, **_contents(file["maps"][name])) for name in (*errors, TOTAL)}
-            maps = NetworkMaps(
-                estimates, Radiometer(**_contents(file["radiometer"])), Misfit(**_contents(file["misfit"]))
-            )
+            radiometer, misfit = Radiometer(**_contents(file["radiometer"])), Misfit(**_contents(file["misfit"]))
+            maps = NetworkMaps(estimates, radiometer, misfit, tuple(file.attrs["loudest"].tolist()))
         return MapResult(settings, maps, errors, injection.get("sky"), injection["sources"], snr, seconds)
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is damaged, or is not a map of bayesmap ({error})") from None

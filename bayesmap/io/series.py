@@ -94,7 +94,8 @@ def _sampling_rate(times: np.ndarray) -> float:
         worst = np.abs(steps - (usual := np.median(steps))).argmax()
         raise InputError(
             f"the sampling is uneven: the time goes from {times[worst]:.12g} to {times[worst + 1]:.12g} s, where the "
-            f"usual step is {usual:g} s. Times must rise in equal steps, with no gap and enough digits"
+            f"usual step is {usual:g} s. Times must rise in equal steps, with enough digits. In a gap, keep "
+            "the times and write NaN in the channels"
         )
     return float(f"{1 / step:.12g}")
 
@@ -128,6 +129,7 @@ def read_series(
     if (units := stated.get("units", units or contents.usual_units)) is None:
         raise InputError("text does not state its units. Set datatype to strain or doppler (fractional frequency)")
     tdi = replace(kind, units=units, generation=int(stated.get("generation", kind.generation and (generation or 1))))
+    contents.channels[:, ~contents.channels.any(axis=0)] = np.nan  # no noise is ever zero in all three: it marks a gap
     return TimeSeries(detector, tdi, contents.channels, fs, float(contents.times[0]))
 
 

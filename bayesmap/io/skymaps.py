@@ -24,6 +24,8 @@ def read_map(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"the file {path} does not exist")
+    if path.suffix == ".h5":
+        raise InputError(f"{path} is not a HEALPix map in FITS format. Give one of the .fits files beside it")
     import healpy
     from astropy.io import fits
 

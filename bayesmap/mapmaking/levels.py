@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from bayesmap.data.segments import Segments
 from bayesmap.data.tiling import Tiling
@@ -13,6 +14,7 @@ FEWEST_SEGMENTS = 8
 """In which each detector must be on, so that its power can be measured."""
 
 _LEAST, _ENOUGH = 50, 2000  # measurements for one level
+_NEIGHBOURS = 15
 _WIDEST = 0.03  # bins are averaged over this share of their frequency on each side, unless the least takes more
 
 
@@ -58,3 +60,13 @@ class Levels:
         count = tiling.weight * np.outer(high - low, segments)
         boost = count / (count - 1)
         return cls(flat * sums / (high - low)[:, None] * boost**2, boost)
+
+
+def loudest_segment(data: Segments, levels: Levels) -> tuple[float, float]:
+    """The largest power of a detector's segment over the median of its neighbours, and that segment's time [s]."""
+    parts, found = data.spectra.view(float), []
+    power = np.einsum("tfc,tfc,fc->tc", parts, parts, np.repeat(1 / levels.power, 2, axis=1))
+    for on, own in zip(data.tiling.on.T, power.reshape(len(power), -1, 6).sum(axis=-1).T, strict=True):
+        ratios = own[on] / median_filter(own[on], _NEIGHBOURS, mode="mirror")
+        found.append((float(ratios.max()), float(data.tiling.times[on][ratios.argmax()])))
+    return max(found)

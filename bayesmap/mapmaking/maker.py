@@ -19,7 +19,7 @@ from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.mapmaking.equations import Equations
 from bayesmap.mapmaking.estimate import SINGULAR, MapEstimate
 from bayesmap.mapmaking.forecast import spectral_shape
-from bayesmap.mapmaking.levels import Levels, refuse_unless_mappable
+from bayesmap.mapmaking.levels import Levels, loudest_segment, refuse_unless_mappable
 from bayesmap.mapmaking.radiometer import Radiometer, for_all_harmonics, noise_of
 from bayesmap.mapmaking.scatter import excess_covariance
 
@@ -54,6 +54,7 @@ class NetworkMaps:
     estimates: dict[str, MapEstimate]
     radiometer: Radiometer
     misfit: Misfit
+    loudest: tuple[float, float]  # `loudest_segment`, which tells of a glitch
 
 
 def refuse_if_too_large(size: int, baselines: int) -> None:
@@ -141,4 +142,6 @@ def make_maps(
     estimates = {name: each.within(basis) for name, each in whole.items()}
     log.info("making the radiometer map")
     radiometer, residual = _radiometers(equations, pairs, data, levels, estimates[TOTAL])
-    return NetworkMaps(estimates, radiometer, _misfit(whole[TOTAL], basis.size, residual))
+    return NetworkMaps(
+        estimates, radiometer, _misfit(whole[TOTAL], basis.size, residual), loudest_segment(data, levels)
+    )

@@ -60,12 +60,13 @@ def _settings(data: Data) -> list[str]:
 def check(config: RunConfig) -> str:
     """Validate `config` as its commands do, and return its resolved settings as an ini, with comments on the job."""
     folder, several, has_map = folder_of(config), len(build_detectors(config)) > 1, bool(config.map.model_fields_set)
+    has_data = config.params.load_data or config.inj.injection
     if config.inj.inj_only:
         data, comments = resolve_data(config), []
-    elif config.params.model is None and several:
+    elif config.params.model is None and several and has_data:
         data, comments = (mapping := resolve_map(config)).data, _map_comments(mapping)
-    elif config.params.model is None and has_map:
-        data, comments = resolve_forecast(config), ["one detector and no model: this file serves `bayesmap forecast`"]
+    elif config.params.model is None and (has_map or not has_data):
+        data, comments = resolve_forecast(config), ["no model and nothing to map: this file serves `bayesmap forecast`"]
         data.ideal_tiling()
     else:
         problem = resolve_problem(config)

@@ -189,8 +189,9 @@ def _simulated_kind(config: RunConfig, direct: bool) -> tuple[RunConfig, TDI]:
     return config.updated("params", **found), tdi
 
 
-def _amplitudes(injection: Model) -> list[str]:
-    return [f"{background.name}.{background.spectrum.amplitude}" for background in injection.backgrounds]
+def amplitudes(injection: Model | None) -> list[str]:
+    """The names of the parameters that `snr` sets."""
+    return [f"{each.name}.{each.spectrum.amplitude}" for each in injection.backgrounds] if injection else []
 
 
 def _scaled_to_snr(data: Data, injection: Model, snr: float, by_baselines: bool) -> Model:
@@ -207,7 +208,7 @@ def _scaled_to_snr(data: Data, injection: Model, snr: float, by_baselines: bool)
             raise InputError("no two detectors are ever on together. Raise duration or change tstart")
     shift = float(np.log10(snr / ratio))
     kind = " between the detectors" if by_baselines else " of all correlations" * (len(injection.detectors) > 1)
-    scaled = {name: injection.fixed[name] + shift for name in _amplitudes(injection)}
+    scaled = {name: injection.fixed[name] + shift for name in amplitudes(injection)}
     data.notes.extend(f"snr = {snr:g}{kind} sets {name} = {value:.5f}" for name, value in scaled.items())
     return injection.with_values(scaled)
 
@@ -253,7 +254,7 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bo
     made = read_recipe(data_files(config)[0]) if injects and loaded else None
     if (injection := data.injection) and config.inj.snr:
         if made and made["params"].get("snr") == config.inj.snr:  # a network has two ratios, and the file knows its own
-            injection = injection.with_values({k: v for k, v in made["inj"].items() if k in _amplitudes(injection)})
+            injection = injection.with_values({k: v for k, v in made["inj"].items() if k in amplitudes(injection)})
         else:
             injection = _scaled_to_snr(data, injection, config.inj.snr, by_baselines)
         data = replace(data, injection=injection)

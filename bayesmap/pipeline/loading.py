@@ -1,15 +1,17 @@
 """The data files that an ini names, checked against what it says about them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from bayesmap.config.detectors import build_detectors, data_files
+from bayesmap.config.detectors import build_detectors, data_files, known_detectors
 from bayesmap.config.ini import RunConfig
 from bayesmap.config.options import MOST_SAMPLES
+from bayesmap.config.values import parse_value
 from bayesmap.data import TimeSeries
 from bayesmap.errors import InputError
-from bayesmap.io.series import holds_network, read_series
+from bayesmap.io.series import holds_network, read_recipe, read_series
 
 
 def _read(config: RunConfig) -> list[TimeSeries]:
@@ -30,7 +32,16 @@ def _read(config: RunConfig) -> list[TimeSeries]:
                 series.append(read_series(path, *kind, params.ldc_dataset, detector, MOST_SAMPLES))
             except InputError as error:
                 raise InputError(f"{path}: " * (len(set(paths)) > 1) + str(error)) from None
+            _refuse_other_triangle(config, path, detector.name)
     return series
+
+
+def _refuse_other_triangle(config: RunConfig, path: Path, name: str) -> None:
+    """Raise an error if the file was simulated for a triangle of this `name` on another orbit."""
+    if theirs := (read_recipe(path) or {"params": {}})["params"].get("triangles"):
+        then = known_detectors(config.updated("params", triangles=parse_value(theirs)))
+        if then[name].orbit != known_detectors(config)[name].orbit:
+            raise InputError(f"it was simulated with another orbit for {name}. Set triangles = {theirs}")
 
 
 def _shortened(config: RunConfig, series: list[TimeSeries], start: float) -> list[TimeSeries]:

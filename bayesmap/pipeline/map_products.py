@@ -21,6 +21,7 @@ from bayesmap.sphere.frames import separation
 from bayesmap.sphere.harmonics import MONOPOLE, angular_power
 
 _Columns = dict[str, np.ndarray]
+_GLITCH = 30  # times the power of the neighbouring segments
 
 
 def _sky_maps(estimate: MapEstimate, nside: int) -> _Columns:
@@ -70,18 +71,23 @@ def _map_summary(estimate: MapEstimate, maps: _Columns) -> Summary:
 
 
 def _warnings(result: MapResult, config: RunConfig) -> list[str]:
-    if (misfit := result.maps.misfit).p_value >= POOR_FIT:
-        return []
-    evidence = f"the residuals peak at {misfit.peak:.1f} sigma"
-    if misfit.degrees_of_freedom:
-        evidence += (
-            f", and the next {misfit.degrees_of_freedom} multipoles hold a chi-squared of {misfit.chi_squared:.0f}"
+    misfit, (ratio, time), warnings = result.maps.misfit, result.maps.loudest, []
+    if ratio > _GLITCH:
+        warnings.append(
+            f"The segment at t = {time:.9g} s has {ratio:.3g} times the power of its neighbours. Such a glitch raises "
+            "the noise of the whole map. Write NaN over it in its file."
         )
-    remedy = "Set basis = harmonic for a smooth sky" if config.map.basis == "pixel" else "Raise [map] lmax"
-    return [
-        f"The map fits poorly: the sky has structure beyond the basis ({evidence}), and that leaks into the map. "
-        f"{remedy}, or read radiometer.fits for point sources. Also check [map] alpha, datatype and tdi_gen."
-    ]
+    if misfit.p_value < POOR_FIT:
+        evidence = f"the residuals peak at {misfit.peak:.1f} sigma"
+        if freedom := misfit.degrees_of_freedom:
+            evidence += f", and the next {freedom} multipoles hold a chi-squared of {misfit.chi_squared:.0f}"
+        remedy = "Set basis = harmonic for a smooth sky" if config.map.basis == "pixel" else "Raise [map] lmax"
+        warnings.append(
+            f"The map fits poorly: the sky has structure beyond the basis ({evidence}), and that leaks into the map. "
+            f"{remedy}, or read radiometer.fits for point sources. Also check [map] alpha, datatype, tdi_gen and "
+            "that each file is its detector's."
+        )
+    return warnings
 
 
 def _summarise(result: MapResult, config: RunConfig, maps: dict[str, Summary], power: _Columns) -> Summary:
@@ -149,7 +155,7 @@ def write_map_products(folder: RunFolder, result: MapResult, config: RunConfig) 
         write_maps(out / tagged("map", name, ".fits"), maps[name], params.fref, unitless=["dirty"])
         write_columns(out / tagged("c_l", name, ".txt"), powers[name])
     omega, sigma = result.maps.radiometer.maps
-    columns = {"omega": omega, "sigma": sigma, "snr": omega / sigma}
+    columns = {"snr": omega / sigma, "omega": omega, "sigma": sigma}
     write_maps(out / "radiometer.fits", columns, params.fref, unitless=columns)
     if config.run_params.figures:
         _draw(out, result, config, estimates, maps, powers)
@@ -163,7 +169,7 @@ def describe_maps(summary: Summary) -> str:
     maps, radiometer, width = summary["maps"], summary["radiometer"], max(map(len, ["baseline", *summary["maps"]]))
     injected = summary["snr"] != {name: each["snr"] for name, each in maps.items()}
     lines = [
-        f"{'baseline':{width}}  {'ratio':>9}  {'injected' * injected:>9}  {'kept':>11}  {'condition':>9}  "
+        f"{'baseline':{width}}  {'map ratio':>9}  {'injected' * injected:>9}  {'kept':>11}  {'condition':>9}  "
         "largest sigma: before, after"
     ]
     for name, each in maps.items():
@@ -183,7 +189,8 @@ def describe_maps(summary: Summary) -> str:
     lines += [
         f"radiometer: Omega = {measured(radiometer['omega'])} at {place(radiometer['peak'])}",
         f"  {radiometer['snr']:.1f} sigma there, and {radiometer['significance']:.1f} sigma allowing for the whole sky "
-        f"(p = {radiometer['p_value']:.2g})",
+        f"(p = {radiometer['p_value']:.2g}),",
+        "  against noise alone: a smooth sky makes a peak too",
     ]
     if changed := total["size"] - total["kept"]:
         lines += [

@@ -21,7 +21,7 @@ from bayesmap.mapmaking import make_maps, pixel_basis, segment_error
 from bayesmap.mapmaking.levels import refuse_unless_mappable
 from bayesmap.mapmaking.maker import refuse_if_too_large
 from bayesmap.pipeline.claim import claimed, folder_of, refuse_if_used
-from bayesmap.pipeline.inputs import Data, resolve_data
+from bayesmap.pipeline.inputs import Data, amplitudes, resolve_data
 from bayesmap.pipeline.map_products import write_map_products
 from bayesmap.pipeline.ratios import baseline_ratios, operator_tables
 from bayesmap.pipeline.run import timed
@@ -71,6 +71,8 @@ def with_map_defaults(data: Data) -> Data:
     defaults["alpha"] = slopes[0] if len(set(slopes)) == 1 and slopes[0] is not None else _ALPHA
     if config.map.alpha is None:
         data.notes.append(f"[map] alpha is not given, so the map assumes {defaults['alpha']:.4g}")
+    if config.map.lmax is None and config.params.lmax:
+        data.notes.append(f"[map] lmax is not given, so it is {lmax}. [params] lmax is that of a fit")
     return replace(data, config=config.updated("map", **defaults | config.map.model_dump(exclude_none=True)))
 
 
@@ -152,7 +154,12 @@ def _compute(problem: MapProblem, began: float) -> MapResult:
 
 def _is_simulated_in(folder: RunFolder, data: Data) -> bool:
     """Whether the folder holds the series of the one exact realisation that would be drawn."""
-    return data.direct and not data.nside and data.config.map.realisations == 1 and folder.simulation() == data.recipe()
+    if not (data.direct and not data.nside and data.config.map.realisations == 1 and (made := folder.simulation())):
+        return False
+    ours = data.recipe()
+    if "snr" in ours["params"]:  # the file's amplitudes stand, by whichever ratio they were set
+        ours["inj"] |= {name: made["inj"].get(name) for name in amplitudes(data.injection)}
+    return made == ours
 
 
 def run_map(config: RunConfig, overwrite: bool = False, began: float | None = None) -> Summary:
@@ -164,6 +171,9 @@ def run_map(config: RunConfig, overwrite: bool = False, began: float | None = No
     problem = resolve_map(config, None if overwrite else folder.seed())
     if _is_simulated_in(folder, problem.data):
         problem = resolve_map(problem.data.config.updated("params", load_data=True, datafile=str(folder.path / DATA)))
+        problem.data.notes.insert(
+            0, f"the folder holds this simulation as {DATA}, which is mapped as with load_data = 1"
+        )
     with claimed(problem.data, False, overwrite, files):
         result = _compute(problem, began)
         write_map_result(folder.path / MAP_RESULT, result)

@@ -21,7 +21,11 @@ def open_run(folder: str | Path) -> tuple[Result, RunConfig]:
         if path.with_name(MAP_RESULT).exists():
             raise InputError(f"{folder} holds a maximum-likelihood map, which has no samples. Give its map.fits")
         unfinished = path.with_name(MANIFEST).exists()
-        advice = "Finish its fit with `bayesmap run FILE.ini --resume`" if unfinished else "Give the out_dir of a run"
+        advice = (
+            "Finish its fit with `bayesmap run FILE.ini --resume`"
+            if unfinished
+            else "Give the out_dir of a run or a map"
+        )
         raise InputError(f"{folder} holds no {RESULT}. {advice}")
     result = read_result(path)
     return result, config_from(result.settings, path)

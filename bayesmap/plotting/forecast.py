@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from bayesmap.data import Tiling
 from bayesmap.instrument import Network
@@ -21,8 +21,9 @@ def draw_noise(axes: Any, network: Network, freqs: np.ndarray, noise: np.ndarray
         axes.loglog(freqs, noise[:, 3 * k], color=f"C{k}", label=f"{detector.name}: A, E")
         axes.loglog(freqs, noise[:, 3 * k + 2], color=f"C{k}", dashes=(4, 2), label=f"{detector.name}: T")
     units = "strain" if network.tdis[0].units == "strain" else "fractional frequency"
-    axes.set(xlabel="frequency [Hz]", ylabel=f"noise PSD of {units} [1/Hz]")
-    axes.legend(fontsize=8, frameon=False)
+    axes.set(xlabel="frequency [Hz]", ylabel=f"noise PSD of the TDI channel, in {units} [1/Hz]")
+    axes.set_ylim(top=noise.max() * 10 ** (0.2 * np.ptp(np.log10(noise)) + 0.3))  # room for the legend
+    axes.legend(loc="upper right", ncols=len(network.detectors), fontsize=8, frameon=False)
 
 
 def forecast_figure(
@@ -36,9 +37,11 @@ def forecast_figure(
     for name in curves if overlaps else [tiling.network.detectors[0].name]:
         panels["S"].loglog(freqs, curves[name], label=name, **styles[name])
         panels["L"].semilogy(n_l[name], marker=".", label=name, **styles[name])
-    lowest = curves[ALL].min()
+    lowest, highest = curves[ALL].min(), max(curve.max() for curve in curves.values())
     panels["S"].set(
-        xlabel="frequency [Hz]", ylabel=r"power-law sensitivity to $\Omega$, ratio 1", ylim=(lowest / 3, 1e7 * lowest)
+        xlabel="frequency [Hz]",
+        ylabel=r"power-law sensitivity to $\Omega$, ratio 1",
+        ylim=(lowest / 3, min(1e7 * lowest, 3 * highest)),
     )
     panels["S"].legend(fontsize=8, frameon=False)
     panels["L"].set(
@@ -52,4 +55,8 @@ def forecast_figure(
             xlabel="frequency [Hz]", ylabel="isotropic overlap of A and E: both singular values", ylim=(1e-4, 1.5)
         )
         panels["O"].legend(fontsize=8, frameon=False)
+    for key in panels.keys() - {"L"}:
+        panels[key].xaxis.set(
+            major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter=NullFormatter()
+        )
     return figure

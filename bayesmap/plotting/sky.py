@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from bayesmap.inference.sky import MAP_FREQUENCY, Maps, SkyPosterior
@@ -56,8 +57,14 @@ class Canvas:
             self.x, self.y, self.sample(pixels) / unit, cmap=colormap, shading="nearest", rasterized=True
         )
         image.set_clim(low / unit, high / unit)
-        longitudes, shade = np.arange(-120, 121, 60), "0.3" if signed else "0.85"
-        axes.set_xticks(np.radians(longitudes), [f"{-degrees % 360}°" for degrees in longitudes], color=shade, size=8)
+        longitudes, outline = np.arange(-120, 121, 60), [withStroke(linewidth=1.5, foreground="0.2")]
+        axes.set_xticks(
+            np.radians(longitudes),
+            [f"{-degrees % 360}°" for degrees in longitudes],
+            color="0.95",
+            size=8,
+            path_effects=outline,
+        )
         axes.set_yticks(np.radians([-60, -30, 0, 30, 60]))
         axes.tick_params(axis="y", labelsize=8)
         axes.grid(color="0.7", alpha=0.35, linewidth=0.5)
