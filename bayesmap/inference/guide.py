@@ -19,6 +19,7 @@ from bayesmap.parallel import in_parallel
 _LEAST_INFORMATION = 1e-4  # of a row that is kept, about a change as large as the signal
 _FAINT, _UNKNOWN = 1e3, 1e5  # the squared ratio at one frequency to allow for at least, and before any fit
 _LINEAR = 1e4  # beyond such a change in ln L the sum of squares grows as its logarithm, like the likelihood
+_ROW_STEP = 512
 _VALUES_AT_ONCE = 4_000_000
 
 
@@ -91,8 +92,10 @@ def guide_to(nodes: Likelihood, theta: np.ndarray | None) -> Squares:
         scales.append(np.broadcast_to(np.maximum(ratios, _FAINT**0.5) / norms[:, lead], norms.shape))
     scale = np.concatenate(scales, axis=1)
     information, axes = np.linalg.eigh(gram[:, :-1, :-1] * scale[:, None] * scale[..., None])
-    freq_of, kept = np.nonzero(information > np.maximum(_LEAST_INFORMATION, 1e-14 * information[:, -1:]))
-    lengths, axes = np.sqrt(information[freq_of, kept]), axes[freq_of, :, kept]
+    useful = information > np.maximum(_LEAST_INFORMATION, 1e-14 * information[:, -1:])
+    count = _ROW_STEP * -(-np.count_nonzero(useful) // _ROW_STEP)  # rounded up, so that runs share their compilation
+    freq_of, kept = np.unravel_index(np.sort(np.argsort(~useful, axis=None, stable=True)[:count]), useful.shape)
+    lengths, axes = np.sqrt(np.where(useful, information, 1)[freq_of, kept]), (axes * useful[:, None])[freq_of, :, kept]
     rows = np.split(lengths[:, None] * axes / scale[freq_of], np.cumsum(sizes)[:-1], axis=1)
     data = np.vecdot(axes, (gram[:, :-1, -1] * scale)[freq_of]) / lengths
     guide = Squares(model, factors, [np.ascontiguousarray(each) for each in rows], freq_of, data, 0.0, 0.0)
