@@ -6,6 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bayesmap.data import segment
+from bayesmap.instrument import LISA, TAIJI, TIANQIN, Harmonics
+from bayesmap.io.series import read_series
+from bayesmap.mapmaking import make_maps
 from bayesmap.sphere.frames import separation, unit_vector
 from tests import outside
 
@@ -29,23 +33,28 @@ def files(tmp_path_factory):
     return files
 
 
-@pytest.mark.parametrize("detectors", ["lisa+taiji", "tianqin+lisa"])
-def test_a_source_is_mapped_at_its_place_and_amplitude(ini, cli, files, detectors):
-    no_simulation = dict.fromkeys(
-        ["params__duration", "params__fs", "params__model", "inj__injection", "inj__truevals", "inj__doInj"]
-    )
-    reading = {"params__load_data": 1, "params__datafile": ", ".join(files[name] for name in detectors.split("+"))}
+def assert_found(direction, omega, error):
+    assert np.degrees(separation(direction, unit_vector(THETA, PHI))) < 1
+    assert abs(omega - AT_ONE_MILLIHERTZ) < 3 * error < 0.035 * AT_ONE_MILLIHERTZ
+
+
+@pytest.mark.parametrize("detectors", [(LISA, TAIJI), (TIANQIN, LISA)], ids=["lisa+taiji", "tianqin+lisa"])
+def test_one_hour_segments_map_a_source_at_its_place_and_amplitude(files, detectors):
+    data = segment([read_series(files[each.name], detector=each) for each in detectors], 3600, 1e-3, 0.015)
+    assert_found(*make_maps(data, Harmonics(0), 2 / 3).radiometer.peak[:3])
+    without_light_travel_time = make_maps(data, Harmonics(0), 2 / 3, instantaneous=True).radiometer.peak
+    assert AT_ONE_MILLIHERTZ - without_light_travel_time.omega > 4 * without_light_travel_time.sigma
+
+
+def test_the_command_does_so_too(ini, cli, files):
+    no_simulation = ["params__duration", "params__fs", "params__model", "inj__injection", "inj__truevals", "inj__doInj"]
+    reading = {
+        "params__detectors": "+".join(files),
+        "params__load_data": 1,
+        "params__datafile": ", ".join(files.values()),
+    }
     band = {"params__seglen": 3600, "params__fmin": 1e-3, "params__fmax": 0.015, "run_params__figures": 0}
-    status, output, error = cli(
-        "map", ini(**no_simulation, **reading, **band, params__detectors=detectors, map__lmax=2)
-    )
-    assert status == 0, error
+    status, output, error = cli("map", ini(**dict.fromkeys(no_simulation), **reading, **band, map__lmax=2))
+    assert status == 0 and "joined 14 at a time" in error and "structure beyond the basis" in output
     radiometer = json.loads(Path("out/summary.json").read_text())["radiometer"]
-    assert np.degrees(separation(unit_vector(**radiometer["peak"]), unit_vector(THETA, PHI))) < 1
-    # Without the light travel time, the amplitude would come out 9% and 4% low.
-    assert (
-        abs(radiometer["omega"]["value"] - AT_ONE_MILLIHERTZ)
-        < 3 * radiometer["omega"]["error"]
-        < 0.035 * AT_ONE_MILLIHERTZ
-    )
-    assert "structure beyond the basis" in output
+    assert_found(unit_vector(**radiometer["peak"]), *radiometer["omega"].values())

@@ -114,7 +114,7 @@ def cut(series: Sequence[TimeSeries], tiling: Tiling) -> Segments:
 def segment(series: TimeSeries | Sequence[TimeSeries], seglen: float, fmin: float, fmax: float) -> Segments:
     """The spectra of one `series`, or of one for each detector, in segments of up to `seglen` [s].
 
-    They reach from `fmin` to `fmax` [Hz] inclusive.
+    They reach from `fmin` to `fmax` [Hz] inclusive. For a network, mind `segments_to_join`.
     """
     series = [series] if isinstance(series, TimeSeries) else series
     return cut(series, tiling_of(series, seglen, fmin, fmax))

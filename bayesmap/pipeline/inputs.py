@@ -15,6 +15,7 @@ from bayesmap.config.options import MOST_BINS, MOST_SAMPLES, MOST_VALUES
 from bayesmap.config.truths import true_sources, true_values
 from bayesmap.data import Tiling, TimeSeries, ideal_tiling, plan_tiling
 from bayesmap.data.segments import cut, tiling_of
+from bayesmap.data.tiling import segments_to_join
 from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood, signal_to_noise
 from bayesmap.inference.fitting import least_live_points
@@ -189,6 +190,16 @@ def _simulated_kind(config: RunConfig, direct: bool) -> tuple[RunConfig, TDI]:
     return config.updated("params", **found), tdi
 
 
+def _joined(config: RunConfig, loaded: list[TimeSeries] | None, notes: list[str]) -> RunConfig:
+    """`config` with segments that are long enough for the series of a network."""
+    params = config.params
+    unbroken = min(np.diff(each.stretches).max() for each in loaded) if loaded else params.duration or 0
+    if not params.fmin or (count := segments_to_join(params.seglen, params.fmin, unbroken)) == 1:
+        return config
+    notes.append(f"segments are joined {count} at a time, to {count * params.seglen:g} s: shorter ones would leak")
+    return config.updated("params", seglen=count * params.seglen)
+
+
 def amplitudes(injection: Model | None) -> list[str]:
     """The names of the parameters that `snr` sets."""
     return [f"{each.name}.{each.spectrum.amplitude}" for each in injection.backgrounds] if injection else []
@@ -250,6 +261,8 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bo
             f"{config.source}: there are no data. Set load_data = 1 and datafile in [params], "
             "or doInj = 1 and injection in [inj]"
         )
+    if len(build_detectors(config)) > 1 and not direct:
+        config = _joined(config, loaded, notes)
     data = Data(config, tdi, loaded, build_injection(config) if injects else None, notes, direct)
     made = read_recipe(data_files(config)[0]) if injects and loaded else None
     if (injection := data.injection) and config.inj.snr:
