@@ -142,9 +142,7 @@ def compress(exact: Likelihood, draws: np.ndarray, exact_values: np.ndarray, tol
             return exact
         nodes = Nodes(nodes.times * 3 // 2, nodes.freqs * 3 // 2, nodes.digits + 1, min(3, nodes.digits - 4))
     spins = any(detector.orbit.spin_rate for detector in exact.grid.network.detectors)
-    for axis in ("spins",) * spins + ("times", "freqs", "digits"):
-        while getattr(nodes, axis) > (axis != "spins") and suffices(
-            fewer := nodes._replace(**{axis: getattr(nodes, axis) * 7 // 8})
-        ):
+    for axis, least in {"spins": 0 if spins else nodes.spins, "times": 1, "freqs": 1, "digits": 1}.items():
+        while (count := getattr(nodes, axis)) > least and suffices(fewer := nodes._replace(**{axis: count * 7 // 8})):
             nodes = fewer
     return compressor(nodes)

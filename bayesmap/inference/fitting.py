@@ -100,9 +100,8 @@ def _reweighted(run: NestedRun, likelihood: Likelihood) -> NestedRun:
     matters, correction = run.weights > 1e-8, np.zeros(len(run.z))
     thetas = _parameters(likelihood.model, run.z[matters])
     pieces = np.resize(thetas, (-(-len(thetas) // 64), 64, thetas.shape[1]))  # of one size, to share a compilation
-    correction[matters] = (
-        np.concatenate(list(in_parallel(likelihood, pieces)))[: len(thetas)] - run.log_likelihood[matters]
-    )
+    values = np.concatenate(list(in_parallel(likelihood, pieces)))[: len(thetas)]
+    correction[matters] = values - run.log_likelihood[matters]
     return replace(run, correction=correction)
 
 
@@ -146,9 +145,8 @@ def _fit_nested(exact: Likelihood, seed: int, settings: NestedSettings, journal:
         log.info("checked: compressed ln L is within %.3f of the exact one", error)
         if error <= LIKELIHOOD_TOLERANCE or attempt == _ATTEMPTS:
             break
-        compressed = (
-            ladder.likelihood if ladder else compress(exact, draws, exact_values, LIKELIHOOD_TOLERANCE / 5**attempt)
-        )
+        tolerance = LIKELIHOOD_TOLERANCE / 5**attempt
+        compressed = ladder.likelihood if ladder else compress(exact, draws, exact_values, tolerance)
         run = _reweighted(run, compressed) if error < _MOST_REWEIGHTED else sample(attempt + 1)
     log_likelihood = (run.log_likelihood + run.correction)[run.draws]
     evidence = run.log_evidence, run.log_evidence_error

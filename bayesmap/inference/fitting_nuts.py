@@ -75,10 +75,10 @@ def seamless_target(ladder: Ladder, corrected: bool = False) -> Target:
     model, followed, partial = ladder.model, ladder.to_follow, jax.tree_util.Partial
     symmetries = model.symmetries()
     mirrors = np.pad(model.mirrors(), [(0, 0), (0, symmetries.shape[1] - model.ndim)], constant_values=1)
-    correction = (
-        partial(_correction, model, ladder.likelihood.on_device, followed) if corrected and ladder.guide else None
-    )
-    return Target(partial(_of_seamless, model, followed), mirrors, symmetries, correction)
+    target = Target(partial(_of_seamless, model, followed), mirrors, symmetries)
+    if corrected and ladder.guide:
+        return replace(target, correction=partial(_correction, model, ladder.likelihood.on_device, followed))
+    return target
 
 
 @jit
@@ -149,9 +149,8 @@ def _fit(shop: Workshop, ladder: Ladder, settings: NutsSettings) -> Posterior:
 
     assert posterior.chains
     z, values = np.concatenate(mixture.z[:, : len(posterior.chains.mode)]), np.empty(len(posterior.samples))
-    densities = target.with_gradient(z)[0] + np.concatenate(
-        list(shop.pool.map(target.corrections, np.split(z, shop.chains)))
-    )
+    corrections = np.concatenate(list(shop.pool.map(target.corrections, np.split(z, shop.chains))))
+    densities = target.with_gradient(z)[0] + corrections
     values[posterior.chains.order.ravel()] = densities + np.vecdot(z, z) / 2 - _parameters(model, z)[1]
     log.info("sampling: %d gradients for %d draws", shop.calls, len(z))
     chains = replace(posterior.chains, crowded=int(crowded))

@@ -89,10 +89,8 @@ class JointDraws:
     def __init__(self, injection: Model, grid: Grid, tables: Sequence[SkyTable], keep: bool = False) -> None:
         self.grid, self.scales = grid, amplitude_scales(injection, grid.network, grid.freqs)
         self._noise = noise_spectra(injection, grid.network, grid.freqs) / self.scales**2
-        factors = (
-            strain_psds(injection, grid.freqs)[:, None, None, None]
-            / (self.scales.T[:, None] * self.scales.T)[:, :, None]
-        )
+        products = (self.scales.T[:, None] * self.scales.T)[:, :, None]
+        factors = [psd / products for psd in strain_psds(injection, grid.freqs)]
         self._signed = any(background.sky.is_signed for background in injection.backgrounds)
         self._signals = list(zip(tables, factors, strict=True))
         step, changes = 1 + _BINS_AT_ONCE // len(grid.freqs), np.diff(grid.epochs.on, axis=0).any(axis=1)
@@ -139,9 +137,8 @@ def draw_segments(
     `tables` are the `sky_tables`, which are exact by default.
     """
     refuse_unless_fixed(injection)
-    draws = JointDraws(
-        injection, tiling.grid, sky_tables(injection, tiling.grid) if tables is None else tables, count > 1
-    )
+    tables = sky_tables(injection, tiling.grid) if tables is None else tables
+    draws = JointDraws(injection, tiling.grid, tables, keep=count > 1)
     for realisation in range(count):
         spectra = np.empty((len(tiling.times), len(tiling.freqs), tiling.network.size), complex)
 

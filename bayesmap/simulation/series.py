@@ -98,9 +98,8 @@ def _modulated_series(
 
     def drawn(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         response = sky_response(detector, start + blocks * hop / fs, freqs, multipoles[None], _MICHELSON_AET)
-        return blocks, np.moveaxis(
-            np.asarray(_correlate(response, _complex_normal(rng, len(blocks), len(freqs), 3))), -1, 0
-        )
+        amplitudes = _correlate(response, _complex_normal(rng, len(blocks), len(freqs), 3))
+        return blocks, np.moveaxis(np.asarray(amplitudes), -1, 0)
 
     batches = np.arange(-(-(size // hop + 2) // _BLOCKS_AT_ONCE) * _BLOCKS_AT_ONCE).reshape(-1, _BLOCKS_AT_ONCE)
     return _spliced(map(drawn, batches), (3, size), hop, fs)
@@ -133,7 +132,7 @@ def _together(injection: Model, start: float, size: int, fs: float, seed: int) -
     delay = np.linalg.norm(centres[:, None] - centres, axis=-1).max() / SPEED_OF_LIGHT
     hop = 2 ** max(2, round(np.log2(fs * max(min([_HOP, *spins]), 40 * delay))))
     times, freqs = start + np.arange(size // hop + 2) * hop / fs, _block_frequencies(hop, fs)
-    freqs, below = np.unique(freqs, return_inverse=True)
+    freqs, repeats = np.unique(freqs, return_inverse=True)  # the lowest frequency stands for all below it
     on = np.transpose(
         [d.orbit.observes(times - hop / fs) | d.orbit.observes(times + hop / fs) for d in network.detectors]
     )
@@ -142,10 +141,8 @@ def _together(injection: Model, start: float, size: int, fs: float, seed: int) -
 
     def drawn(piece: int) -> tuple[np.ndarray, np.ndarray]:
         blocks, rng = draws.pieces[piece], np.random.default_rng([seed, 1, piece])
-        above = _complex_normal(
-            rng, network.size, len(blocks), len(freqs) - len(grid.freqs)
-        )  # only noise is left there
-        return blocks, np.concatenate([draws.draw(piece, [seed, 0]), above], axis=-1)[..., below]
+        only_noise = _complex_normal(rng, network.size, len(blocks), len(freqs) - len(grid.freqs))
+        return blocks, np.concatenate([draws.draw(piece, [seed, 0]), only_noise], axis=-1)[..., repeats]
 
     flat = _spliced(in_parallel(drawn, range(len(draws.pieces))), (network.size, size), hop, fs)
     freqs = np.maximum(fft.rfftfreq(size, 1 / fs), LOWEST_FREQUENCY)
