@@ -19,7 +19,8 @@ def test_the_python_examples_run():
     for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL):
         exec(block, names)
     assert names["posterior"].converged and separation(names["sky"].peak, names["source"].sources[0]) < 0.15
-    assert separation(names["maps"].radiometer.peak.direction, names["source"].sources[0]) < 0.15
+    truth = 1e-11 * names["source"].power(16)
+    assert (abs(names["clean"] - truth) / names["sigma"]).max() < 4.5 < (truth / names["sigma"]).max()
     assert names["gamma_lm"].shape == names["between"].shape == (2, 2, 3, 3, 25)
 
 
