@@ -151,6 +151,7 @@ def test_the_pixel_basis_is_its_own_simulation(ini, cli):
         ({"map__basis": "pixel", "params__nside": None}, ["[params] nside = 32", "nside to 20"]),
         ({"params__detectors": "lisa+tianqin"}, ["tianqin is off throughout", "t = 4.87e+06 s"]),
         ({"params__seglen": 1e6}, ["3 segments", "Lower seglen"]),
+        ({"inj__snr": 1e7}, ["negative lobes", "Lower omega0 or snr"]),
         ({"map__keep": 91}, ["[map] keep = 91"]),
         ({"params__keep": 0.9}, ["belongs in [map]"]),
         ({"inj__truevals": {"noise-tajii": {}, "powerlaw_truncatedpoint": SOURCE}}, ["Did you mean 'taiji'"]),

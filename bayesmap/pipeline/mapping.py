@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -128,18 +129,12 @@ def injected_sky(problem: MapProblem) -> np.ndarray | None:
     return total
 
 
-def _compute(problem: MapProblem, began: float) -> MapResult:
+def _compute(
+    problem: MapProblem, realisations: Iterator[Segments], snr: dict[str, float], seconds: dict[str, float]
+) -> MapResult:
     data, tiling, basis = problem.data, problem.tiling, problem.basis
-    config, injection = data.config, data.injection
-    seconds = {"setup": time.perf_counter() - began}
-    log.info(
-        "mapping %d segments of %d frequencies onto %d coefficients", len(tiling.times), len(tiling.freqs), basis.size
-    )
-    with timed(seconds, "data"):
-        realisations, tables = problem.realisations()
-        with config.blame("inj", "truevals"):
-            first = next(realisations)
-        snr = baseline_ratios(injection, tiling, tables=tables) if injection else {}
+    config, injection, first = data.config, data.injection, next(realisations)
+    log.info("mapping %d segments of %d frequencies onto %d coefficients", *first.spectra.shape[:2], basis.size)
     with timed(seconds, "maps"):
         maps = make_maps(
             first, basis, config.require("map", "alpha"), config.params.fref, realisations, bool(data.nside)
@@ -174,7 +169,13 @@ def run_map(config: RunConfig, overwrite: bool = False, began: float | None = No
         problem.data.notes.insert(
             0, f"the folder holds this simulation as {DATA}, which is mapped as with load_data = 1"
         )
+    seconds, injection = {"setup": time.perf_counter() - began}, problem.data.injection
+    with timed(seconds, "data"):  # before the folder is touched: only a draw shows whether a sky can be simulated
+        realisations, tables = problem.realisations()
+        with config.blame("inj", "truevals"):
+            realisations = chain([next(realisations)], realisations)
+        snr = baseline_ratios(injection, problem.tiling, tables=tables) if injection else {}
     with claimed(problem.data, False, overwrite, files):
-        result = _compute(problem, began)
+        result = _compute(problem, realisations, snr, seconds)
         write_map_result(folder.path / MAP_RESULT, result)
         return write_map_products(folder, result, problem.data.config)
