@@ -15,6 +15,7 @@ from numpy.polynomial import legendre
 from bayesmap.arrays import Array, pytree, stored
 from bayesmap.instrument.baseline import Baseline
 from bayesmap.instrument.network import Epochs
+from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import angles, unit_vector
 from bayesmap.sphere.harmonics import (
     by_order,
@@ -256,6 +257,11 @@ class Points:
         headings, which = np.unique(baseline.headings(nodes.times), return_inverse=True)
         fringes = self.area * baseline.fringes(unit_vector(np.pi / 2, headings) @ self.directions.T, freqs)
         return PointResponse(first, second, to_freqs, fringes[which])
+
+
+def pixel_basis(nside: int) -> Points:
+    """The network paper's Eq. 42: a point source at the centre of each HEALPix pixel, with the power of its area."""
+    return Points(healpix.pixel_directions(nside), 4 * np.pi / healpix.n_pixels(nside))
 
 
 Basis = Harmonics | Points

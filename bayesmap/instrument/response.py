@@ -25,6 +25,9 @@ from bayesmap.sphere.rotation import seen_from
 EXACT = 1e-11
 """The relative size of the multipoles that an exact response leaves out."""
 
+LONG_WAVE_RESPONSE = 9 / 40
+"""γ of A or E with itself, in Michelson strain, for an isotropic sky and waves far longer than the arms."""
+
 
 def phasor(angle: np.ndarray, size: ArrayLike = 1.0) -> np.ndarray:
     """`size` times exp(i `angle`), from the half angle's tangent, which NumPy takes ten times faster than a sine."""

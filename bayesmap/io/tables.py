@@ -41,4 +41,5 @@ def write_multipoles(path: Path, multipoles: np.ndarray) -> None:
     for part, draws in (("re", alm.real), ("im", alm.imag)):
         columns |= {f"{part}_mean": draws.mean(axis=0), f"{part}_std": draws.std(axis=0)}
         columns |= {f"{part}_q{level:03}": np.quantile(draws, level / 1000, axis=0) for level in (25, 975)}
-    write_table(path, np.column_stack(list(columns.values()))[np.lexsort([m, l])], list(columns), "%.8g")
+    order = np.lexsort([m, l])
+    write_columns(path, {name: column[order] for name, column in columns.items()})

@@ -4,7 +4,8 @@ Equation numbers are those of the network paper, *Mapping Anisotropies in the St
 with space detector networks*.
 """
 
-from bayesmap.mapmaking.estimate import MapEstimate, pixel_basis
+from bayesmap.instrument.bases import pixel_basis
+from bayesmap.mapmaking.estimate import MapEstimate
 from bayesmap.mapmaking.forecast import angular_noise, cross_ratios, overlap, power_law_sensitivity
 from bayesmap.mapmaking.maker import TOTAL, NetworkMaps, make_maps
 from bayesmap.mapmaking.radiometer import Radiometer

@@ -16,11 +16,6 @@ SINGULAR = 1e-13
 """Singular values below this share of the largest are rounding errors."""
 
 
-def pixel_basis(nside: int) -> Points:
-    """The operator of Eq. 42: a point source at the centre of each HEALPix pixel, with the power of its area."""
-    return Points(healpix.pixel_directions(nside), 4 * np.pi / healpix.n_pixels(nside))
-
-
 class AngularPower(NamedTuple):
     """C_l of Ω per steradian. Each field ends in the axis (l,)."""
 

@@ -11,6 +11,7 @@ from bayesmap.instrument.constants import strain_psd
 from bayesmap.instrument.grid import Grid, Pair
 from bayesmap.instrument.hermitian import unpack
 from bayesmap.instrument.network import Epochs, Network, channels, pairwise
+from bayesmap.instrument.response import LONG_WAVE_RESPONSE
 from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.mapmaking.equations import Equations
 from bayesmap.parallel import in_parallel
@@ -23,7 +24,6 @@ SLOPES = np.linspace(-10, 10, 81)
 """The power laws whose envelope is a sensitivity curve."""
 
 _TOLERANCE = 1e-5
-_ALIGNED = 9 / 40  # γ of A with itself, in Michelson strain, for an isotropic sky and long waves
 _BINS_AT_ONCE = 50_000
 
 
@@ -118,6 +118,6 @@ def overlap(tiling: Tiling) -> dict[str, np.ndarray]:
     for name, pair in tiling.network.pairs.items():
         gamma, weights = _isotropic(replace(tiling.grid, span=0.0), pair)
         if weights.any():
-            values = np.linalg.svd(gamma[:2, :2].transpose(2, 3, 0, 1) / _ALIGNED, compute_uv=False)
+            values = np.linalg.svd(gamma[:2, :2].transpose(2, 3, 0, 1) / LONG_WAVE_RESPONSE, compute_uv=False)
             overlaps[name] = np.sqrt(np.average(values**2, axis=0, weights=weights)).T
     return overlaps

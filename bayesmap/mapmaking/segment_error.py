@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmap.data.tiling import Tiling
-from bayesmap.instrument.bases import Points
+from bayesmap.instrument.bases import pixel_basis
 from bayesmap.instrument.grid import Pair, cross_response
 from bayesmap.instrument.tdi import TDI
-from bayesmap.mapmaking.estimate import pixel_basis
 from bayesmap.parallel import in_parallel
 
 _SEGMENTS, _OFFSETS, _FREQS, _NSIDE = 15, 9, 6, 4
@@ -46,7 +45,7 @@ def segment_error(tiling: Tiling, pair: Pair) -> SegmentError:
     """Of a `pair` of detectors, in their own A and E, for some of the segments in which both are on."""
     shared, detectors = tiling.times[tiling.on[:, pair].all(axis=1)], [tiling.network.detectors[k] for k in pair]
     middles = np.unique(shared[np.linspace(0, len(shared) - 1, _SEGMENTS).astype(int)])
-    offsets, pixels = np.linspace(-0.5, 0.5, _OFFSETS) * tiling.span, Points(pixel_basis(_NSIDE).directions)
+    offsets, pixels = np.linspace(-0.5, 0.5, _OFFSETS) * tiling.span, pixel_basis(_NSIDE)
     freqs = np.quantile(tiling.freqs, (np.arange(_FREQS) + 0.5) / _FREQS)
 
     def change(middle: float) -> np.ndarray:

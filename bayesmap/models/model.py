@@ -83,6 +83,11 @@ class Model:
         return tuple(component for component in self.components if isinstance(component, Background))
 
     @property
+    def has_noise(self) -> bool:
+        """Whether any component is not a background."""
+        return len(self.components) > len(self.backgrounds)
+
+    @property
     def sky_names(self) -> set[str]:
         """The names of the skies' parameters."""
         return {f"{b.name}.{parameter.name}" for b in self.backgrounds for parameter in b.sky.parameters}

@@ -49,8 +49,7 @@ def forecast(config: RunConfig, overwrite: bool = False) -> Summary:
     config, injection, tiling = data.config, data.injection, data.ideal_tiling()
     assert injection
     network, freqs, fref, alpha = tiling.network, tiling.freqs, config.params.fref, config.require("map", "alpha")
-    has_noise = len(injection.components) > len(injection.backgrounds)
-    noise = noise_spectra(injection, network, freqs) if has_noise else network.noise_spectra(freqs)
+    noise = noise_spectra(injection, network, freqs) if injection.has_noise else network.noise_spectra(freqs)
     n_l, overlaps = angular_noise(tiling, noise, config.require("map", "lmax"), alpha, fref), overlap(tiling)
     curves, snr = power_law_sensitivity(tiling, noise), {}
     if injection.backgrounds:

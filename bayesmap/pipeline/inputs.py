@@ -76,13 +76,14 @@ class Data:
 
     def ideal_tiling(self) -> Tiling:
         """The segments of a direct simulation."""
-        network, arguments = Network.of(build_detectors(self.config), self.tdi), self._required(*_PERIOD, *_BAND)
+        network = Network.of(build_detectors(self.config), self.tdi)
+        start, duration, seglen, fmin, fmax = self._required(*_PERIOD, *_BAND)
         with self.config.blame("params"):
-            if (bins := arguments[1] * min(arguments[-1], 0.5) * (1 - arguments[-2] / arguments[-1])) > 2 * MOST_BINS:
+            if (bins := duration * (fmax - fmin)) > 2 * MOST_BINS:  # before they are laid out
                 raise InputError(
                     f"there would be {bins:.2g} bins, and the limit is {MOST_BINS}. Lower fmax or duration"
                 )
-            return ideal_tiling(network, *arguments)
+            return ideal_tiling(network, start, duration, seglen, fmin, fmax)
 
     def planned_tiling(self, stretches: Sequence[np.ndarray] | None = None) -> Tiling:
         """How series of the configured length are cut up, if they have these `stretches`, or else a simulation's."""
@@ -102,11 +103,7 @@ class Data:
     def refuse_without_noise(self) -> None:
         """Raise an error if only backgrounds are simulated."""
         with self.config.blame("inj", "injection"):
-            if (
-                self.loaded is None
-                and self.injection
-                and len(self.injection.backgrounds) == len(self.injection.components)
-            ):
+            if self.loaded is None and self.injection and not self.injection.has_noise:
                 raise InputError("data without instrument noise cannot be analysed. Add noise+")
 
     def _maps(self) -> list[np.ndarray]:

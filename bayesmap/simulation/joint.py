@@ -12,18 +12,17 @@ import numpy as np
 from bayesmap.data.segments import Segments
 from bayesmap.data.tiling import Tiling
 from bayesmap.errors import InputError
-from bayesmap.instrument.bases import Points
+from bayesmap.instrument.bases import pixel_basis
 from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.network import Network
+from bayesmap.instrument.response import LONG_WAVE_RESPONSE
 from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.models import InstrumentNoise, Model
 from bayesmap.parallel import in_parallel
-from bayesmap.sphere import healpix
 
 _BINS_AT_ONCE = 25_000
 _KEPT_BYTES = 1.2e9  # factors up to this size are kept for further realisations
 _LEAST_NOISE = 1e-6  # of the nominal power, for a detector that is given none
-_USUAL_RESPONSE = 9 / 40  # of A and E in Michelson strain, to an isotropic sky at low frequencies
 
 
 def refuse_unless_fixed(injection: Model) -> None:
@@ -57,13 +56,14 @@ def sky_tables(injection: Model, grid: Grid, nside: int | None = None) -> list[S
     skies = [(each, each.split(values[each.name])[1]) for each in injection.backgrounds]
     if nside is None:
         return [background.table(grid, spatial) for background, spatial in skies]
-    pixels = Points(healpix.pixel_directions(nside), 4 * np.pi / healpix.n_pixels(nside))
+    pixels = pixel_basis(nside)
     return [SkyTable(grid, pixels, background.sky.maps(spatial[None], nside)[0]) for background, spatial in skies]
 
 
 def amplitude_scales(injection: Model, network: Network, freqs: np.ndarray) -> np.ndarray:
     """Roughly the amplitudes [Hz^-1/2] of all channels, (freq, channel). Over them, the covariance is nearly flat."""
-    signal = _USUAL_RESPONSE * strain_psds(injection, freqs).sum(axis=0)[:, None] * np.abs(network.gains(freqs)) ** 2
+    psd = strain_psds(injection, freqs).sum(axis=0)[:, None]
+    signal = LONG_WAVE_RESPONSE * psd * np.abs(network.gains(freqs)) ** 2
     return np.sqrt(noise_spectra(injection, network, freqs) + signal * (np.arange(network.size) % 3 < 2))
 
 
