@@ -104,7 +104,7 @@ def _post(arguments: argparse.Namespace) -> int:
 
 def _metrics(arguments: argparse.Namespace) -> int:
     from bayesmap.pipeline.metrics import metrics
-    from bayesmap.pipeline.summary import describe_metrics
+    from bayesmap.pipeline.sky_summary import describe_metrics
 
     measured = metrics(arguments.path)
     if arguments.json:

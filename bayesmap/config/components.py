@@ -15,8 +15,8 @@ from bayesmap.errors import InputError, unknown
 from bayesmap.instrument import Detector
 from bayesmap.io.skymaps import read_sky
 from bayesmap.models import Background, Component, InstrumentNoise, Model, Prior, Sky, SqrtHarmonicSky, noise_of
-from bayesmap.models.components import NoiseLevels
 from bayesmap.models.names import SKIES, SPECTRA, Values, squared_sky
+from bayesmap.models.noise import NoiseLevels
 from bayesmap.models.parameters import Part
 from bayesmap.models.priors import DISTRIBUTIONS
 

@@ -1,19 +1,24 @@
 """From the text of an ini file to a `RunConfig`."""
 
 import configparser
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
 
 from bayesmap.config.options import SECTIONS, Inj, Map, Params, RunParams, Section
 from bayesmap.errors import InputError, unknown
 
+if TYPE_CHECKING:
+    import numpy as np
+
 Settings = dict[str, dict[str, Any]]
 """Values by section and key, as JSON can hold them."""
+
+Arrays = tuple["np.ndarray", ...]
 
 
 @contextmanager
@@ -38,6 +43,16 @@ class RunConfig:
     priors: dict[str, str] = field(default_factory=dict)  # as typed, by ``component.parameter``
     inert: tuple[str, ...] = ()  # the keys that were given but change nothing
     text: str = ""
+    tables: dict[str, Arrays] = field(default_factory=dict, compare=False)  # see `table`
+
+    def table(self, name: str, read: Callable[[], Arrays]) -> Arrays:
+        """The numbers that `read` takes from an input file, such as an orbit or a template.
+
+        They are read once for all copies of the configuration, and stored with its result, which then needs no file.
+        """
+        if name not in self.tables:
+            self.tables[name] = read()
+        return self.tables[name]
 
     def settings(self) -> Settings:
         """Every key that is set or has a default. `config_from` reads this back."""

@@ -89,9 +89,10 @@ class Params(Section):
     triangles: Table | None = option(
         None, "`{name: {property: value}}`: [detectors of your own](network.md#your-own-triangle)."
     )
-    lisa_config: Annotated[str, one_of("orbiting", "stationary")] = option(
-        "orbiting", "`orbiting`, or `stationary`: every detector is frozen at `tstart`."
+    lisa_config: Annotated[str, one_of("orbiting", "keplerian", "stationary")] = option(
+        "orbiting", "`orbiting`: equal arms. `keplerian`: arms that flex. `stationary`: frozen at `tstart`."
     )
+    orbits: File | None = option(None, "An [orbit file](data.md#orbits). By default, any orbit in `datafile`.")
     tdi_lev: Annotated[str, one_of("michelson", "xyz", "aet")] = option(
         "xyz", "`michelson`, `xyz` or `aet`: the simulated channels. All give the same posterior."
     )
@@ -109,7 +110,6 @@ class Params(Section):
     inert = ("tsplice", "faster_geometry", "datafileformat", "Shfile", "mldc", "hierarchy")
     unsupported: ClassVar = {
         "datadomain": (("time",), "only time-domain data can be read. Transform the file back to t, X, Y, Z"),
-        "orbits": ((), "orbit files cannot be read. Remove the key to use equal arms on the analytic orbit"),
     }
     cosmetic = ("nside", "datafile")
 
@@ -130,11 +130,14 @@ class Inj(Section):
         gt=0,
     )
     inj_only: Switch = option(False, "Make `run` stop after the simulation, like `simulate`.")
+    gaps: Table | None = option(None, "`{'length': s, 'every': s or (least, most)}`: simulated [gaps](data.md#gaps).")
+    population_params: Table | None = option(None, "`{component: {key: value}}`: its [catalogue](populations.md).")
+    popfile: File | None = option(None, "BLIP 2024's way to name one catalogue, with the next three keys.")
+    columns: Text | None = option(None, "The names of its columns, separated by commas.")
+    delimiter: Text | None = option(None, "Its separator. It is recognised without this.")
+    snr_cut: Number | None = option(None, "Louder binaries count as resolved: 7.", gt=0, alias="SNRcut")
 
-    inert = (
-        *("injdir", "parallel_inj", "inj_nthread", "response_nthread"),
-        *("population_params", "popfile", "columns", "delimiter", "SNRcut"),
-    )
+    inert = ("injdir", "parallel_inj", "inj_nthread", "response_nthread")
     unsupported: ClassVar = {
         "loadInj": (_OFF, "write the data with `bayesmap simulate`, and read data.h5 with load_data and datafile"),
     }

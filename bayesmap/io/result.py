@@ -1,8 +1,9 @@
 """``result.h5``: everything from which the maps, metrics and figures of a run are made."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,7 @@ class Result:
     snr: dict[str, float]
     seconds: dict[str, float]
     stretches: list[list[list[float]]] | None = None  # `TimeSeries.stretches` of each file that was read
+    tables: dict[str, tuple[np.ndarray, ...]] = field(default_factory=dict)  # `RunConfig.tables`
 
 
 def _write_group(file: h5netcdf.File, name: str, contents: dict[str, Any], dimensions: tuple[str, ...] = ()) -> None:
@@ -74,6 +76,21 @@ def _write_group(file: h5netcdf.File, name: str, contents: dict[str, Any], dimen
 def _read_group(group: h5netcdf.Group) -> dict[str, Any]:
     numbers = {key: value.item() for key, value in group.attrs.items()}
     return numbers | {key: value[...] for key, value in group.variables.items() if key not in group.dimensions}
+
+
+def _write_tables(file: h5netcdf.File, tables: dict[str, tuple[np.ndarray, ...]]) -> None:
+    """The arrays follow each other in the group ``tables``, and the attribute of that name counts those of each."""
+    file.attrs["tables"] = json.dumps({name: len(arrays) for name, arrays in tables.items()})
+    group = file.create_group("tables")
+    for k, array in enumerate(array for arrays in tables.values() for array in arrays):
+        axes = {f"array{k}_axis{axis}": size for axis, size in enumerate(array.shape)}
+        group.dimensions.update(axes)
+        group.create_variable(f"array{k}", tuple(axes), data=array)
+
+
+def _tables(counts: dict[str, int], group: dict[str, Any]) -> dict[str, tuple[np.ndarray, ...]]:
+    arrays = (group[f"array{k}"] for k in range(len(group)))
+    return {name: tuple(islice(arrays, count)) for name, count in counts.items()}
 
 
 def write_result(path: Path, result: Result) -> None:
@@ -97,6 +114,7 @@ def write_result(path: Path, result: Result) -> None:
         if chains:
             _write_group(file, "chains", vars(chains))
         _write_group(file, "spectra", vars(result.spectra))
+        _write_tables(file, result.tables)
 
 
 def read_result(path: str | Path) -> Result:
@@ -108,13 +126,17 @@ def read_result(path: str | Path) -> Result:
             names, truth, settings, snr, seconds = (
                 json.loads(file.attrs[key]) for key in ("names", "truth", "settings", "snr", "seconds")
             )
-            stretches = json.loads(file.attrs.get("stretches", "null"))
+            stretches, counts = (
+                json.loads(file.attrs.get("stretches", "null")),
+                json.loads(file.attrs.get("tables", "{}")),
+            )
             groups = {name: _read_group(group) for name, group in file.groups.items()}
         chains = Chains(**groups["chains"]) if "chains" in groups else None
         back = np.argsort(chains.order, axis=None) if chains else slice(None)
         samples = np.column_stack([groups["posterior"][name].ravel()[back] for name in names])
         log_likelihood = groups["sample_stats"]["ln_likelihood"].ravel()[back]
         posterior = Posterior(tuple(names), samples, log_likelihood, **groups["sampler"], chains=chains)
-        return Result(settings, posterior, SpectralFit(**groups["spectra"]), Truth(**truth), snr, seconds, stretches)
+        spectra, tables = SpectralFit(**groups["spectra"]), _tables(counts, groups.get("tables", {}))
+        return Result(settings, posterior, spectra, Truth(**truth), snr, seconds, stretches, tables)
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is damaged, or is not a result of bayesmap ({error})") from None

@@ -1,8 +1,9 @@
 """What is fitted or injected: parameters, priors, spectra, skies, and their sum."""
 
-from bayesmap.models.components import Background, Component, InstrumentNoise, noise_of, nominal_noise
+from bayesmap.models.components import Background, Component
 from bayesmap.models.harmonic_sky import SqrtHarmonicSky
 from bayesmap.models.model import Model
+from bayesmap.models.noise import InstrumentNoise, noise_of, nominal_noise
 from bayesmap.models.parameters import Parameter
 from bayesmap.models.priors import LogUniform, Normal, Prior, Uniform
 from bayesmap.models.skies import FixedSky, HarmonicSky, Isotropic, PixelSky, PointSources, Sky, SquaredSky

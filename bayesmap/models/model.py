@@ -12,7 +12,8 @@ from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.hermitian import pack
 from bayesmap.instrument.network import Network
-from bayesmap.models.components import Background, Component, Covariance, InstrumentNoise
+from bayesmap.models.components import Background, Component, Covariance
+from bayesmap.models.noise import InstrumentNoise
 from bayesmap.models.priors import Prior
 
 

@@ -15,7 +15,8 @@ from bayesmap.io.maps import MapResult, tagged
 from bayesmap.io.skymaps import write_maps
 from bayesmap.io.tables import write_columns
 from bayesmap.mapmaking import TOTAL, MapEstimate
-from bayesmap.pipeline.summary import FORMAT, Summary, position, write_summary
+from bayesmap.pipeline.sky_summary import Summary, position
+from bayesmap.pipeline.summary import FORMAT, write_summary
 from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import separation
 from bayesmap.sphere.harmonics import MONOPOLE, angular_power

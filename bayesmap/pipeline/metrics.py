@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.io.skymaps import read_map
+from bayesmap.pipeline.sky_summary import Summary, metrics_summary, position, sky_summary
 from bayesmap.pipeline.stored import open_run, skies_of
-from bayesmap.pipeline.summary import Summary, metrics_summary, position, sky_summary
 from bayesmap.sphere import healpix
 from bayesmap.sphere.metrics import METRIC_NSIDE, resolution
 

@@ -103,7 +103,8 @@ def _infer(problem: Problem, settings: NestedSettings | NutsSettings, folder: Ru
         best = model.with_values(dict(zip(model.names, posterior.best, strict=True)))
         snr = baseline_ratios(problem.data.injection or best, problem.tiling) | snr
     stretches = [series.stretches.tolist() for series in problem.data.loaded or []]
-    return Result(config.settings(), posterior, spectra, _truth(problem, spectra.freqs), snr, seconds, stretches)
+    truth = _truth(problem, spectra.freqs)
+    return Result(config.settings(), posterior, spectra, truth, snr, seconds, stretches, config.tables)
 
 
 def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began: float | None = None) -> dict[str, Any]:

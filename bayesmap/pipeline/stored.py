@@ -1,5 +1,6 @@
 """Reading a finished run back."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ def open_run(folder: str | Path) -> tuple[Result, RunConfig]:
         )
         raise InputError(f"{folder} holds no {RESULT}. {advice}")
     result = read_result(path)
-    return result, config_from(result.settings, path)
+    return result, replace(config_from(result.settings, path), tables=result.tables)
 
 
 def skies_of(result: Result, config: RunConfig) -> tuple[Model, list[SkyPosterior]]:
