@@ -115,6 +115,15 @@ def _metrics(arguments: argparse.Namespace) -> int:
     return SUCCESS
 
 
+def _compare(arguments: argparse.Namespace) -> int:
+    from bayesmap.pipeline.compare import compare, describe_comparison
+
+    comparison = compare(arguments.run_dirs, arguments.figure)
+    words = f"{describe_comparison(comparison)}\nThe figure is {arguments.figure}"
+    print(json.dumps(comparison, indent=1) if arguments.json else words)
+    return SUCCESS if all(run["converged"] for run in comparison["runs"]) else NOT_CONVERGED
+
+
 @contextmanager
 def _resumable(arguments: argparse.Namespace) -> Iterator[None]:
     try:
@@ -161,9 +170,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"bayesmap {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(action: Any, argument: str, shown_as: str, purpose: str) -> argparse.ArgumentParser:
+    def command(action: Any, argument: str, shown_as: str, purpose: str, **more: Any) -> argparse.ArgumentParser:
         own = commands.add_parser(action.__name__.strip("_"), help=purpose, description=purpose)
-        own.add_argument(argument, metavar=shown_as)
+        own.add_argument(argument, metavar=shown_as, **more)
         own.set_defaults(action=action)
         return own
 
@@ -179,7 +188,10 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("--overwrite", action="store_true", help="replace the run in out_dir")
     command(_post, "run_dir", "RUN_DIR", "remake the maps, metrics and figures of a run")
     metrics = command(_metrics, "path", "RUN_DIR_OR_MAP.fits", "the resolution metrics SP and TP")
-    metrics.add_argument("--json", action="store_true", help="print JSON")
+    compare = command(_compare, "run_dirs", "RUN_DIR", "Bayes factors and overlaid posteriors", nargs="+")
+    compare.add_argument("--figure", default="compare.png", metavar="FILE", help="its path (default: compare.png)")
+    for own in (metrics, compare):
+        own.add_argument("--json", action="store_true", help="print JSON")
     sweep = command(_sweep, "file", "FILE", "make many runs on Dask, and collect them in one table")
     calibrate = command(_calibrate, "ini", "FILE.ini", "fit injections drawn from the prior, and make a P-P plot")
     calibrate.add_argument("--runs", type=int, required=True, metavar="N", help="the number of injections")

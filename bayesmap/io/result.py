@@ -13,6 +13,7 @@ import numpy as np
 from bayesmap import __version__
 from bayesmap.errors import InputError
 from bayesmap.inference.convergence import Chains
+from bayesmap.inference.fingerprint import Fingerprint
 from bayesmap.inference.posterior import Posterior
 from bayesmap.inference.spectra import SpectralFit
 from bayesmap.io.atomic import atomically
@@ -56,6 +57,7 @@ class Result:
     seconds: dict[str, float]
     stretches: list[list[list[float]]] | None = None  # `TimeSeries.stretches` of each file that was read
     tables: dict[str, tuple[np.ndarray, ...]] = field(default_factory=dict)  # `RunConfig.tables`
+    fingerprint: Fingerprint | None = None  # version 0.1 stored none
 
 
 def _write_group(file: h5netcdf.File, name: str, contents: dict[str, Any], dimensions: tuple[str, ...] = ()) -> None:
@@ -102,6 +104,7 @@ def write_result(path: Path, result: Result) -> None:
     records: dict[str, Any] = {"names": posterior.names, "truth": vars(result.truth), "versions": versions}
     records |= {"settings": result.settings, "snr": result.snr, "seconds": result.seconds}
     records |= {"stretches": result.stretches} if result.stretches else {}
+    records |= {"fingerprint": vars(result.fingerprint)} if result.fingerprint else {}
     sampler = {f.name: getattr(posterior, f.name) for f in fields(posterior) if f.name != "compression_seconds"}
     with atomically(path) as temporary, h5netcdf.File(temporary, "w") as file:
         file.attrs.update({key: json.dumps(value) for key, value in records.items()})
@@ -126,9 +129,8 @@ def read_result(path: str | Path) -> Result:
             names, truth, settings, snr, seconds = (
                 json.loads(file.attrs[key]) for key in ("names", "truth", "settings", "snr", "seconds")
             )
-            stretches, counts = (
-                json.loads(file.attrs.get("stretches", "null")),
-                json.loads(file.attrs.get("tables", "{}")),
+            stretches, counts, marks = (
+                json.loads(file.attrs.get(key, "null")) for key in ("stretches", "tables", "fingerprint")
             )
             groups = {name: _read_group(group) for name, group in file.groups.items()}
         chains = Chains(**groups["chains"]) if "chains" in groups else None
@@ -136,7 +138,8 @@ def read_result(path: str | Path) -> Result:
         samples = np.column_stack([groups["posterior"][name].ravel()[back] for name in names])
         log_likelihood = groups["sample_stats"]["ln_likelihood"].ravel()[back]
         posterior = Posterior(tuple(names), samples, log_likelihood, **groups["sampler"], chains=chains)
-        spectra, tables = SpectralFit(**groups["spectra"]), _tables(counts, groups.get("tables", {}))
-        return Result(settings, posterior, spectra, Truth(**truth), snr, seconds, stretches, tables)
+        spectra, tables = SpectralFit(**groups["spectra"]), _tables(counts or {}, groups.get("tables", {}))
+        fingerprint = marks and Fingerprint(**marks)
+        return Result(settings, posterior, spectra, Truth(**truth), snr, seconds, stretches, tables, fingerprint)
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is damaged, or is not a result of bayesmap ({error})") from None

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesmap.config.ini import RunConfig
 from bayesmap.inference import NestedSettings, NutsSettings, fit, signal_to_noise
+from bayesmap.inference.fingerprint import Fingerprint
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.spectra import spectral_fit
 from bayesmap.io.folder import CHECKPOINT, RESULT, RunFolder
@@ -90,6 +91,7 @@ def _infer(problem: Problem, settings: NestedSettings | NutsSettings, folder: Ru
     log.info("fitting %d parameters to %d segments", model.ndim, len(problem.tiling.times))
     with timed(seconds, "data"):
         exact = problem.likelihood()
+        fingerprint = Fingerprint.of(exact)
     with timed(seconds, "sampling"), _journal(config, folder) as journal:
         posterior = fit(exact, config.require("run_params", "seed"), settings, journal)
     if apart := posterior.compression_seconds:
@@ -104,7 +106,7 @@ def _infer(problem: Problem, settings: NestedSettings | NutsSettings, folder: Ru
         snr = baseline_ratios(problem.data.injection or best, problem.tiling) | snr
     stretches = [series.stretches.tolist() for series in problem.data.loaded or []]
     truth = _truth(problem, spectra.freqs)
-    return Result(config.settings(), posterior, spectra, truth, snr, seconds, stretches, config.tables)
+    return Result(config.settings(), posterior, spectra, truth, snr, seconds, stretches, config.tables, fingerprint)
 
 
 def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began: float | None = None) -> dict[str, Any]:

@@ -32,6 +32,11 @@ def _modes(chains: Chains, skies: list[SkyPosterior]) -> list[Summary]:
     return modes
 
 
+def fits_poorly(result: Result) -> bool:
+    """Whether the residuals rule the model out."""
+    return result.spectra.p_value < POOR_FIT
+
+
 def _warnings(result: Result, model: Model, piled: dict[str, float]) -> list[str]:
     posterior, spectra, warnings = result.posterior, result.spectra, []
     if posterior.shortfalls:
@@ -42,7 +47,7 @@ def _warnings(result: Result, model: Model, piled: dict[str, float]) -> list[str
             f"NOT CONVERGED: the compressed ln L is off by up to {posterior.likelihood_error:.2g}. "
             "Check that the model describes the data."
         )
-    if spectra.p_value < POOR_FIT:
+    if fits_poorly(result):
         warnings.append(
             f"The model fits poorly (chi-squared {spectra.chi_squared:.0f} for {spectra.degrees_of_freedom} degrees of "
             "freedom), so its intervals are not reliable. See spectra.png, and check model, lmax, "

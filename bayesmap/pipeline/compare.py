@@ -1,0 +1,173 @@
+"""``bayesmap compare``: Bayes factors between fits of the same data, and their posteriors in one figure."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bayesmap.config.components import build_model
+from bayesmap.config.ini import RunConfig
+from bayesmap.errors import InputError
+from bayesmap.io.atomic import write_figure
+from bayesmap.io.result import Result
+from bayesmap.models import Model
+from bayesmap.pipeline.stored import open_run
+from bayesmap.pipeline.summary import FORMAT, Summary, fits_poorly
+
+_STRENGTHS = ((5, "very strong"), (3, "strong"), (1, "positive"))  # Kass and Raftery's scale, in ln B
+_KIND = ("detectors", "triangles", "datatype", "tdi_gen")  # they set the unit of ln Z, and the whitening filter
+_ORBIT = ("lisa_config", "orbits")
+_CUT = ("fmin", "fmax", "seglen", "duration", "tstart", "fs")
+_SIMULATION = ("injection", "truevals", "snr", "inj_lmax", "inj_basis", "gaps")
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    name: str
+    result: Result
+    config: RunConfig
+    model: Model
+
+    def origin(self) -> Summary:
+        """The settings that decide which numbers were analysed."""
+        settings = self.config.settings()
+        origin = {key: settings["params"].get(key) for key in (*_KIND, *_CUT, *_ORBIT)}
+        if self.config.params.load_data:
+            return origin | {"datafile": self.config.params.datafile}
+        return origin | {key: settings["inj"].get(key) for key in _SIMULATION} | {"seed": self.config.run_params.seed}
+
+    def draws(self) -> dict[str, tuple[np.ndarray, float | None]]:
+        """The samples and the true value of each parameter but the b_lm, by its name."""
+        names = [name for name in self.model.names if not re.search(r"b_\d+_\d+$", name)]
+        return {name: (self.result.posterior[name], self.result.truth.values.get(name)) for name in names}
+
+
+def _opened(folder: str | Path) -> _Run:
+    result, config = open_run(folder)
+    return _Run(str(folder), result, config, build_model(config))
+
+
+def _same_data(first: _Run, second: _Run) -> bool:
+    if first.result.fingerprint and second.result.fingerprint:
+        return first.result.fingerprint.matches(second.result.fingerprint)
+    # Every result has its data's mean spectra, but without a fingerprint only the settings vouch for the unit of ln Z.
+    ours, theirs = first.result.spectra, second.result.spectra
+    return (
+        all(first.origin()[key] == second.origin()[key] for key in (*_KIND, *_ORBIT))
+        and ours.data.shape == theirs.data.shape
+        and np.allclose([ours.freqs, *ours.data], [theirs.freqs, *theirs.data], rtol=1e-8, atol=0)
+    )
+
+
+def _refuse_other_data(first: _Run, second: _Run) -> None:
+    if _same_data(first, second):
+        return
+    ours, theirs = first.origin(), second.origin()
+    changed = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+    if first.config.params.load_data != second.config.params.load_data:
+        changed = [key for key in changed if key in ours and key in theirs] or ["datafile"]
+    why = "; ".join(f"{key} is {ours.get(key, 'not set')} and {theirs.get(key, 'not set')}" for key in changed)
+    remedy = "Fit both models to one file, or to one injection with one seed, in the same band and segments"
+    if changed and set(changed) <= {"datatype", "tdi_gen"}:
+        remedy = "These settings change how the data are whitened. The verdict of each run says whether they are right"
+    raise InputError(
+        f"{first.name} and {second.name} were fitted to different data, so their evidences cannot be compared "
+        f"({why or 'the settings agree, but the input files or the versions of bayesmap differ'}). {remedy}"
+    )
+
+
+def _log_evidences(runs: list[_Run]) -> np.ndarray:
+    """ln Z (run,), all in the unit of the first run that states one. It may depend on the assumed orbit."""
+    offsets = [run.result.fingerprint.offset for run in runs if run.result.fingerprint]
+    shifts = np.subtract(offsets[0], offsets) if len(offsets) == len(runs) else 0
+    return np.array([run.result.posterior.log_evidence[-1] for run in runs]) + shifts
+
+
+def _strength(log_factor: float, error: float) -> str:
+    return next((word for least, word in _STRENGTHS if log_factor >= max(least, 2 * error)), "inconclusive")
+
+
+def _warnings(run: _Run) -> list[str]:
+    unfinished = f"NOT CONVERGED: {run.name} has not converged, so its ln Z is not reliable."
+    poor = f"{run.name} fits the data poorly. If it wins, it is only the least wrong of these models."
+    return [unfinished] * (not run.result.posterior.converged) + [poor] * fits_poorly(run.result)
+
+
+def _shared(runs: list[_Run]) -> dict[str, dict[str, tuple[str, np.ndarray, float | None]]]:
+    """For each parameter that several runs have, by run: its label, its samples and its true value.
+
+    The slope of ``powerlaw_sph`` is that of ``powerlaw_isgwb``, if each is the only one that its run does not share.
+    """
+    draws = [run.draws() for run in runs]
+    owners = Counter(name for own in draws for name in own)
+    shared: dict[str, dict[str, tuple[str, np.ndarray, float | None]]] = {}
+    for run, own in zip(runs, draws, strict=True):
+        short = {name: name if owners[name] == len(runs) else name.partition(".")[2] for name in own}
+        for name, entry in own.items():
+            key = short[name] if list(short.values()).count(short[name]) == 1 else name
+            if name.endswith("log_omega0") and len({each.config.params.fref for each in runs}) > 1:
+                key += f" at {run.config.params.fref:g} Hz"
+            shared.setdefault(key, {})[run.name] = (run.model.parameters[name].label, *entry)
+    return {key: entry for key, entry in shared.items() if len(entry) > 1}
+
+
+def _draw(path: Path, runs: list[_Run], ranked: list[Summary]) -> None:
+    from bayesmap.plotting.comparison import comparison_figure
+
+    factors = {
+        entry["run"]: (entry["log_bayes_factor"]["value"], entry["log_bayes_factor"]["error"]) for entry in ranked
+    }
+    try:
+        write_figure(path, comparison_figure(factors, _shared(runs)))
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"the figure {path} cannot be written ({reason}). Choose another with --figure") from None
+
+
+def compare(run_dirs: Sequence[str | Path], figure: str | Path | None = None) -> Summary:
+    """The runs in `run_dirs`, the best first, each with ln of its Bayes factor against that one.
+
+    They must be fits of the same data. With a path for the `figure`, their posteriors are drawn over each other.
+    """
+    distinct = {Path(folder).resolve(): folder for folder in run_dirs}
+    if len(distinct) < 2:
+        raise InputError("a comparison needs at least two different runs. Give the out_dir of each")
+    runs = [_opened(folder) for folder in distinct.values()]
+    for other in runs[1:]:
+        _refuse_other_data(runs[0], other)
+    values, errors = _log_evidences(runs), [float(run.result.posterior.log_evidence_error[-1]) for run in runs]
+    order, factors, ranked = np.argsort(-values), values - values.max(), list[Summary]()
+    for k in order:
+        run, error = runs[k], float(np.hypot(errors[k], errors[order[0]])) if ranked else 0.0
+        ranked.append(
+            {
+                "run": run.name,
+                "model": run.config.params.model,
+                "log_evidence": {"value": float(values[k]), "error": errors[k]},
+                "log_bayes_factor": {"value": float(factors[k]), "error": error},
+                "probability": float(np.exp(factors[k]) / np.exp(factors).sum()),
+                "evidence_against": _strength(-factors[k], error) if ranked else None,
+                "converged": bool(run.result.posterior.converged),
+                "fits_poorly": fits_poorly(run.result),
+            }
+        )
+    if figure is not None:
+        _draw(Path(figure), runs, ranked)
+    warnings = [line for k in order for line in _warnings(runs[k])]
+    drawn = None if figure is None else str(figure)
+    return {"format": FORMAT, "best": ranked[0]["run"], "runs": ranked, "warnings": warnings, "figure": drawn}
+
+
+def describe_comparison(comparison: Summary) -> str:
+    """A comparison for a reader."""
+    rows = [["run", "model", "ln Z", "ln B", "evidence against it"]]
+    for entry in comparison["runs"]:
+        numbers = ["{value:.2f} +- {error:.2f}".format(**entry[key]) for key in ("log_evidence", "log_bayes_factor")]
+        against = [numbers[1], entry["evidence_against"]] if entry["evidence_against"] else ["0", "(the best)"]
+        rows.append([entry["run"], entry["model"], numbers[0], *against])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join(table + comparison["warnings"])

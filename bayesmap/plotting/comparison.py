@@ -1,0 +1,46 @@
+"""Several fits of the same data in one figure."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter1d
+
+_COLUMNS = 4
+
+
+def comparison_figure(
+    factors: dict[str, tuple[float, float]], shared: dict[str, dict[str, tuple[str, np.ndarray, float | None]]]
+) -> Figure:
+    """The ln B and its error of each run, above the posteriors of the `shared` parameters.
+
+    These have, by run, a label, the samples (draw,) and any true value.
+    """
+    columns = min(_COLUMNS, len(shared)) or 1
+    rows, top = -(-len(shared) // columns), 0.8 + 0.3 * len(factors)
+    figure = Figure(figsize=(max(7, 2.9 * columns), top + 2.6 * rows), layout="constrained")
+    layout = figure.add_gridspec(1 + rows, columns, height_ratios=[top - 0.5, *[2.1] * rows])
+    colours = {run: f"C{k}" for k, run in enumerate(factors)}
+
+    axes = figure.add_subplot(layout[0, :])
+    for place, (run, (value, error)) in enumerate(factors.items()):
+        axes.errorbar(value, place, xerr=error, fmt="o", color=colours[run], capsize=3)
+    axes.set_yticks(
+        range(len(factors)), [f"{run}: {value:.1f}" for run, (value, _) in factors.items()], parse_math=False
+    )
+    axes.set(xlabel=r"$\ln B$ against the best run", ylim=(len(factors) - 0.5, -0.5))
+    for text, colour in zip(axes.get_yticklabels(), colours.values(), strict=True):
+        text.set_color(colour)
+
+    for place, (name, runs) in enumerate(shared.items()):
+        axes = figure.add_subplot(layout[1 + place // columns, place % columns])
+        for run, (label, draws, truth) in runs.items():
+            counts, edges = np.histogram(draws, 60)
+            height, middles = gaussian_filter1d(counts.astype(float), 2), (edges[1:] + edges[:-1]) / 2
+            axes.fill_between(middles, height / height.max(), color=colours[run], alpha=0.25, linewidth=0)
+            axes.plot(middles, height / height.max(), color=colours[run])
+            axes.set(xlabel=label, yticks=[], ylim=(0, 1.08))
+            if truth is not None:
+                axes.axvline(truth, color="black", linestyle="--", linewidth=0.8)
+        axes.set_title(name, size=9)
+        axes.ticklabel_format(axis="x", useOffset=False)
+        axes.locator_params(axis="x", nbins=3)
+    return figure
