@@ -1,9 +1,11 @@
 """Columns of numbers in a text file, as people and spreadsheets save them."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,14 +19,24 @@ def _cells(line: str, separator: str | None) -> list[str]:
     return [cell.strip().strip("\"'") for cell in line.split(separator)]
 
 
-def _first_row(lines: list[str]) -> tuple[int, str | None]:
-    """The index of the first line that is mostly numbers, at least three, and its separator (None: white space)."""
+def _first_row(lines: list[str], least: int, separators: tuple[str | None, ...]) -> tuple[int, str | None]:
+    """The index of the first line that is mostly numbers, at `least` so many, and its separator (None: white space)."""
     for index, line in enumerate(lines):
-        for separator in (";", "|", None, ","):
+        for separator in separators:
             numeric = [bool(_NUMBER.fullmatch(cell)) for cell in _cells(line.partition("#")[0], separator) if cell]
-            if sum(numeric) >= 3 and 2 * sum(numeric) > len(numeric):
+            if sum(numeric) >= least and 2 * sum(numeric) > len(numeric):
                 return index, separator
-    raise InputError("no line near its start is a row of numbers. It must be HDF5, or UTF-8 text with t, X, Y, Z")
+    between = f", separated by {separators[0] or ' '!r}" if len(separators) == 1 else ""
+    raise InputError(
+        f"no line near its start is a row of numbers. Text needs UTF-8, and {least} columns or more{between}"
+    )
+
+
+def _has_tabs(rows: list[str]) -> bool:
+    """Whether single tabs separate all cells, which may then be empty or hold labels with spaces."""
+    cells = [_cells(row.rstrip("\n"), "\t") for row in rows if row.strip()]
+    crowded = (len(words := cell.split()) > 1 and all(map(_NUMBER.fullmatch, words)) for row in cells for cell in row)
+    return len({len(row) for row in cells}) == 1 and len(cells[0]) > 1 and not any(crowded)
 
 
 def _words(line: str) -> list[str]:
@@ -46,32 +58,63 @@ def _numbers(column: Any) -> np.ndarray:
     return np.full(len(column), np.nan)
 
 
+@dataclass(frozen=True)
+class TextTable:
+    """A file of numbers, and how they are written."""
+
+    path: Path
+    above: list[str]  # the lines before the numbers
+    separator: str | None  # None: white space
+    decimal: str
+
+    @classmethod
+    def at(cls, path: Path, least: int = 3, separator: str | None = None) -> Self:
+        """The table of at `least` so many columns in a file. Its `separator` is recognised unless it is given."""
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            head = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _HEAD))
+        choices = (";", "|", None, ",", "\t") if separator is None else (separator.strip() or None,)
+        skipped, separator = _first_row(head, least, choices)
+        rows = [line.partition("#")[0] for line in head[skipped:]]
+        has_commas = separator != "," and any(re.search(r"\d,\d", row) for row in rows)
+        separator = "\t" if separator is None and _has_tabs(rows) else separator
+        return cls(path, head[:skipped], separator, "," if has_commas else ".")
+
+    def _frames(self, rows: int) -> Iterator[Any]:
+        import pandas
+
+        style = {"sep": self.separator or r"\s+", "decimal": self.decimal, "comment": "#", "skipinitialspace": True}
+        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+            for _ in self.above:
+                file.readline(_LONGEST_LINE)
+            try:
+                yield from pandas.read_csv(file, header=None, low_memory=False, chunksize=rows, **style)
+            except ValueError as error:
+                raise InputError(f"its rows differ in length ({str(error).strip()})") from None
+
+    def chunks(self, rows: int = 2**18) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some `rows` at a time: the numbers (column, row), and whether each column holds anything, if only labels."""
+        last: list[np.ndarray] = []
+        for frame in self._frames(rows):
+            if not (frame := frame.dropna(how="all")).empty:
+                columns = np.array([_numbers(column) for _, column in frame.items()])
+                last = [*last[-1:], columns[:, -1000:]]
+                yield columns, frame.count().to_numpy() > 0
+        self._refuse_truncated(np.hstack(last))
+
+    def _refuse_truncated(self, tail: np.ndarray) -> None:
+        if (numeric := np.flatnonzero(~np.isnan(tail).all(axis=-1))).size:
+            with self.path.open("rb") as file:
+                file.seek(-1, 2)
+                unfinished = not file.read().isspace()
+            *others, last = np.abs(tail[numeric[-1]])
+            if np.isnan(last) or (unfinished and last > 100 * max(others, default=np.inf)):  # it lost its exponent
+                raise InputError(
+                    "its last line is incomplete, so the file is truncated. Copy it again, or remove that line"
+                )
+
+
 def read_table(path: Path) -> tuple[np.ndarray, list[list[str]]]:
     """The numbers (column, row) of a table, and the words of each line above them."""
-    import pandas
-
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        head = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _HEAD))
-        skipped, separator = _first_row(head)
-        has_commas = any(re.search(r"\d,\d", line.partition("#")[0]) for line in head[skipped:])
-        file.seek(0)
-        for _ in range(skipped):
-            file.readline(_LONGEST_LINE)
-        style = {"sep": separator or r"\s+", "decimal": "," if has_commas and separator != "," else "."}
-        try:
-            table = pandas.read_csv(file, header=None, comment="#", skipinitialspace=True, low_memory=False, **style)
-        except ValueError as error:
-            raise InputError(f"its rows differ in length ({str(error).strip()})") from None
-
-    table = table.dropna(how="all").dropna(how="all", axis=1)
-    columns = np.array([_numbers(column) for _, column in table.items()])
-    if (numeric := np.flatnonzero(~np.isnan(columns).all(axis=-1))).size:
-        with path.open("rb") as file:
-            file.seek(-1, 2)
-            unfinished = not file.read().isspace()
-        *others, last = np.abs(columns[numeric[-1], -1000:])
-        if np.isnan(last) or (unfinished and last > 100 * max(others, default=np.inf)):  # it may have lost its exponent
-            raise InputError(
-                "its last line is incomplete, so the file is truncated. Copy it again, or remove that line"
-            )
-    return columns, [_words(line) for line in head[:skipped]]
+    table = TextTable.at(path)
+    chunks, filled = zip(*table.chunks(), strict=True)
+    return np.hstack(chunks)[np.any(filled, axis=0)], [_words(line) for line in table.above]
