@@ -134,7 +134,7 @@ MISTAKES = [
     ({"params__fmin": "0,001"}, ["[params] fmin = 0,001"]),
     ({"params__lmax": 1000}, ["[params] lmax = 1000", "32"]),
     ({"params__detectors": "lisa+ligo"}, ["unknown detector 'ligo'"]),
-    ({"params__datadomain": "freq"}, ["time-domain"]),
+    ({"params__datadomain": "fourier"}, ["time, freq"]),
     ({"params__load_data": 1, "params__datafile": "absent.h5"}, ["datafile = absent.h5", "does not exist"]),
     ({"inj__doInj": 0}, ["there are no data"]),
     ({"run_params__sampler": "emcee"}, ["sampler = emcee", "dynesty"]),

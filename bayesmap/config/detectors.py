@@ -100,10 +100,13 @@ def build_detectors(config: RunConfig) -> list[Detector]:
 
 
 def data_files(config: RunConfig) -> list[Path]:
-    """The file of each detector. One that ``bayesmap simulate`` wrote for a network serves them all."""
+    """The file of each detector. One that ``bayesmap simulate`` wrote for a network serves them all.
+
+    A lone detector may have several, which are summed.
+    """
     text = config.require("params", "datafile", "load_data = 1 reads it")
     names = [d.name for d in build_detectors(config)]
-    if Path(text).is_file() or (len(names) == 1 and text[0] not in "[{"):
+    if Path(text).is_file() or (len(names) == 1 and text[0] not in "[{" and "," not in text):
         return [Path(text)] * len(names)
     with config.blame("params", "datafile"):
         files = parse_value(text) if text[0] in "[({" else [word.strip(" '\"") for word in re.split("[,\n]", text)]
@@ -113,6 +116,6 @@ def data_files(config: RunConfig) -> list[Path]:
                 raise InputError(f"it names no file for {absent[0]}. Add one")
             files = [by_name[name] for name in names]
         files = [file for file in (files if isinstance(files, list) else [files]) if file and isinstance(file, str)]
-        if len(files) != len(names) and (len(files) != 1 or re.search(r"\.\w+[\s+]", text)):
+        if not files or (1 < len(names) != len(files) and (len(files) != 1 or re.search(r"\.\w+[\s+]", text))):
             raise InputError(f"give one file for each of {', '.join(names)}, in that order and separated by commas")
-    return [Path(file).expanduser() for file in files] * (len(names) // len(files))
+    return [Path(file).expanduser() for file in files] * max(1, len(names) // len(files))

@@ -78,7 +78,7 @@ class RunConfig:
 
 def _spelling(kind: type[Section]) -> dict[str, str]:
     keys = [info.alias or name for name, info in kind.model_fields.items()]
-    return {key.lower(): key for key in (*keys, *kind.inert, *kind.unsupported)}
+    return {key.lower(): key for key in (*keys, *kind.inert)}
 
 
 def _read_section(source: Path, name: str, typed: Mapping[str, Any], inert: list[str]) -> Any:
@@ -95,9 +95,7 @@ def _read_section(source: Path, name: str, typed: Mapping[str, Any], inert: list
                 raise InputError("an indented line continues the value above it. Remove the indentation")
             if str(value).lower() in ("", "none"):
                 continue
-            if key in kind.unsupported and value.lower() not in kind.unsupported[key][0]:
-                raise InputError(kind.unsupported[key][1])
-        if key in idle or key in kind.unsupported:
+        if key in idle:
             inert.append(key)
         else:
             values[key] = value

@@ -36,9 +36,6 @@ class Section(BaseModel):
     inert: ClassVar[tuple[str, ...]] = ()
     """BLIP's keys that change nothing here. They are accepted with any value."""
 
-    unsupported: ClassVar[dict[str, tuple[tuple[str, ...], str]]] = {}
-    """BLIP's keys that are accepted only with some values: those values, and what to do instead of the others."""
-
     cosmetic: ClassVar[tuple[str, ...]] = ()
     """Keys that do not change the samples, and so may change when a run is resumed."""
 
@@ -48,7 +45,7 @@ class Section(BaseModel):
         return cls.inert
 
 
-_OFF = ("0", "false", "no", "off")
+_OFF = ("0", "false", "no", "off", "none", "")
 _SAMPLER_KEYS = {
     "dynesty": ("nlive", "rounds"),
     "nuts": ("ess", "chains", "Nburn", "Nsamples", "max_samples", "additional_samples"),
@@ -96,22 +93,24 @@ class Params(Section):
     tdi_lev: Annotated[str, one_of("michelson", "xyz", "aet")] = option(
         "xyz", "`michelson`, `xyz` or `aet`: the simulated channels. All give the same posterior."
     )
-    tdi_gen: Count | None = option(None, "Generation of TDI: 1, unless the file says otherwise.", ge=1, le=2)
+    tdi_gen: Count | None = option(None, "Generation of TDI: that of the file, or else 1.", ge=1, le=2)
     nside: Count = option(
         32, "HEALPix resolution of the maps that are written, and of `basis = pixel`. No fit uses it.", ge=1, le=1024
     )
     load_data: Switch = option(False, "Read `datafile`, and simulate nothing.")
-    datafile: Files | None = option(None, "HDF5 or text, one for each detector: see [Files](files.md#time-series).")
+    datafile: Files | None = option(
+        None, "A [time series](data.md#time-series) for each detector, or Mojito files whose sum is one."
+    )
     datatype: Annotated[Literal["strain", "doppler"] | None, one_of("strain", "doppler")] = option(
         None, "`strain` or `doppler` (fractional frequency). Text needs it. HDF5: `doppler`; a simulation: `strain`."
     )
-    ldc_dataset: Text = option("obs/tdi", "The dataset in an HDF5 file.")
+    ldc_dataset: Text = option("obs/tdi", "The dataset or group in an HDF5 file. Radler's and Mojito's need no name.")
+    datadomain: Annotated[str | None, one_of("time", "freq")] = option(
+        None, "`time` or `freq`. The file tells, and must agree."
+    )
 
     inert = ("tsplice", "faster_geometry", "datafileformat", "Shfile", "mldc", "hierarchy")
-    unsupported: ClassVar = {
-        "datadomain": (("time",), "only time-domain data can be read. Transform the file back to t, X, Y, Z"),
-    }
-    cosmetic = ("nside", "datafile")
+    cosmetic = ("nside", "datafile", "datadomain")
 
 
 class Inj(Section):
@@ -130,6 +129,10 @@ class Inj(Section):
         gt=0,
     )
     inj_only: Switch = option(False, "Make `run` stop after the simulation, like `simulate`.")
+    load_inj: Switch | None = option(
+        None, "[Reuse](data.md#reusing-a-simulation) the data and the truth of `injdir`.", alias="loadInj"
+    )
+    injdir: File | None = option(None, "The `out_dir` of an earlier simulation or run, ours or BLIP's.")
     gaps: Table | None = option(None, "`{'length': s, 'every': s or (least, most)}`: simulated [gaps](data.md#gaps).")
     population_params: Table | None = option(None, "`{component: {key: value}}`: its [catalogue](populations.md).")
     popfile: File | None = option(None, "BLIP 2024's way to name one catalogue, with the next three keys.")
@@ -137,10 +140,12 @@ class Inj(Section):
     delimiter: Text | None = option(None, "Its separator. It is recognised without this.")
     snr_cut: Number | None = option(None, "Louder binaries count as resolved: 7.", gt=0, alias="SNRcut")
 
-    inert = ("injdir", "parallel_inj", "inj_nthread", "response_nthread")
-    unsupported: ClassVar = {
-        "loadInj": (_OFF, "write the data with `bayesmap simulate`, and read data.h5 with load_data and datafile"),
-    }
+    inert = ("parallel_inj", "inj_nthread", "response_nthread")
+    cosmetic = ("injdir",)
+
+    @classmethod
+    def without_effect(cls, typed: Mapping[str, Any]) -> tuple[str, ...]:
+        return cls.inert + ("loadInj", "injdir") * (_plain(str(typed.get("loadinj", 0))) in _OFF)
 
 
 class RunParams(Section):

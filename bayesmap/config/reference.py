@@ -38,8 +38,6 @@ def tables() -> str:
         lines += [_row(key, info) for key, info in section.model_fields.items()]
         inert = ", ".join(f"`{key}`" for key in section.inert)
         lines += ["", f"Accepted without effect: {inert}.", ""] if inert else [""]
-        for key, (allowed, remedy) in section.unsupported.items():
-            lines += [f"`{key}` is refused{f' unless it is `{allowed[0]}`' if allowed else ''}: {remedy}.", ""]
     return "\n".join(lines)
 
 

@@ -90,6 +90,8 @@ def _files(config: RunConfig) -> dict[Key, str]:
     if config.params.datafile:
         paths = [str(path.absolute()) for path in data_files(config)]
         files[Key("params", "datafile")] = paths[0] if len(set(paths)) == 1 else repr(paths)
+    if config.inj.injdir:
+        files[Key("inj", "injdir")] = str(Path(config.inj.injdir).absolute())
     for component in config.inj.truevals:
         if isinstance(path := value_in(config, key := Key("inj", "truevals", (component.lower(), "file"))), str):
             files[key] = str(Path(path).expanduser().absolute())

@@ -60,7 +60,7 @@ def _settings(data: Data) -> list[str]:
 def check(config: RunConfig) -> str:
     """Validate `config` as its commands do, and return its resolved settings as an ini, with comments on the job."""
     folder, several, has_map = folder_of(config), len(build_detectors(config)) > 1, bool(config.map.model_fields_set)
-    has_data = config.params.load_data or config.inj.injection
+    has_data = config.params.load_data or config.inj.injection or config.inj.load_inj
     if config.inj.inj_only:
         data, comments = resolve_data(config), []
     elif config.params.model is None and several and has_data:

@@ -51,7 +51,7 @@ def _make_room(data: Data, folder: RunFolder, overwrite: bool) -> None:
     config, simulation = data.config, folder.simulation()
     keep = [config.source, folder.path / MANIFEST]
     if data.loaded is not None:
-        keep += data_files(config)
+        keep += data_files(config) if config.params.datafile else []
     elif simulation == data.recipe() and not data.direct:
         keep.append(folder.path / DATA)
     if not overwrite:

@@ -35,7 +35,7 @@ def resolve_forecast(config: RunConfig) -> Data:
     config.require("params", "duration", "a forecast reads no files, and this is the time that it is for")
     refuse_large_basis(config.updated("map", basis="harmonic", realisations=1))  # that of N_l
     config = config.updated("params", load_data=False, datafile=None).updated("run_params", seed=0, fix_seed=True)
-    config = config.updated("inj", do_inj=True, injection=config.inj.injection or "noise")
+    config = config.updated("inj", do_inj=True, load_inj=None, injection=config.inj.injection or "noise")
     return with_map_defaults(resolve_data(config, mapping=config.params.model is None))
 
 

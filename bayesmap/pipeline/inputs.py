@@ -26,6 +26,7 @@ from bayesmap.mapmaking import TOTAL
 from bayesmap.models import Model, PixelSky
 from bayesmap.pipeline.loading import load
 from bayesmap.pipeline.ratios import baseline_ratios
+from bayesmap.pipeline.reuse import adopted, earlier_config
 from bayesmap.simulation import simulate
 
 _PERIOD, _BAND = ("tstart", "duration"), ("seglen", "fmin", "fmax")
@@ -233,17 +234,29 @@ def _refuse_other_truths(data: Data, made: Settings) -> None:
             )
 
 
+def _reused(config: RunConfig, notes: list[str]) -> Data:
+    """The data and the injection of `injdir`."""
+    earlier = resolve_data(earlier_config(config))
+    config, series = adopted(config, earlier.config, earlier.fingerprint(), notes), earlier.series()
+    earlier.refuse_without_noise()
+    return Data(
+        _joined(config, series, notes) if len(series) > 1 else config, earlier.tdi, series, earlier.injection, notes
+    )
+
+
 def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bool = False) -> Data:
     """The source of the data for a fit, or for `mapping`. `earlier_seed` takes the place of a newly drawn one."""
     notes = [f"accepted, but without effect here: {', '.join(config.inert)}"] if config.inert else []
     config, loaded = _seeded(config, earlier_seed, notes), None
     injects = config.inj.injection is not None if config.inj.do_inj is None else config.inj.do_inj
     config = config.updated("inj", do_inj=injects)
-    params, direct = config.params, mapping and not config.params.load_data
+    params, direct = config.params, mapping and not (config.params.load_data or config.inj.load_inj)
     by_baselines = len(build_detectors(config)) > 1 and (direct or params.model is None)
     if (mapping or by_baselines) and params.fmin and params.fmin < 1 / params.seglen < (params.fmax or 0):
         config = config.updated("params", fmin=1 / params.seglen)
         notes.append(f"the band starts at 1/seglen = {1 / params.seglen:.4g} Hz, the lowest frequency of a segment")
+    if config.inj.load_inj:
+        return _reused(config, notes)
     if params.load_data:
         config, loaded = load(config, notes)
         tdi = loaded[0].tdi

@@ -103,8 +103,8 @@ def resolve_map(config: RunConfig, earlier_seed: int | None = None) -> MapProble
         config.require("params", key)
     refuse_large_basis(config)
     with config.blame("map", "realisations"):
-        if config.params.load_data and (config.map.realisations or 1) > 1:
-            raise InputError("files hold only one realisation. Remove this key, or set load_data = 0")
+        if (config.params.load_data or config.inj.load_inj) and (config.map.realisations or 1) > 1:
+            raise InputError("files hold only one realisation. Remove this key, or turn load_data and loadInj off")
     data = with_map_defaults(resolve_data(config, earlier_seed, mapping=True))
     tiling = data.tiling()
     with config.blame("params"):

@@ -9,11 +9,13 @@ from bayesmap.pipeline.inputs import resolve_data
 
 
 def simulate(config: RunConfig, overwrite: bool = False) -> Path:
-    """Write the injection as a time series, and return the file's path. `load_data` is for `run`, which reads it."""
+    """Write the injection as a time series, and return the file's path. `load_data` and `loadInj` are for `run`."""
     folder_of(config)
-    data = resolve_data(config.updated("params", load_data=False, datafile=None).updated("inj", do_inj=True))
+    reuses = config.inj.inj_only and config.inj.load_inj  # a contradiction, which is refused
+    config = config.updated("params", load_data=False, datafile=None)
+    data = resolve_data(config.updated("inj", do_inj=True, load_inj=reuses or None))
     if config.params.fmin and config.params.fmax:
         data.tiling()  # a band that this series cannot serve is a mistake to hear of now
     with claimed_for_simulation(data, overwrite) as path:
-        write_series(path, data.series(), data.recipe())
+        write_series(path, data.series(), data.recipe(), data.config.settings())
     return path
