@@ -65,6 +65,8 @@ def test_table_of_a_power_law_is_that_power_law(read, text, keys):
         (rows(KNOTS, omega(KNOTS), omega(KNOTS)), "3 columns, and no header"),
         (rows(KNOTS, omega(KNOTS)) + "0.01 1e-3\n", "two values at f = 0.01"),
         (rows(KNOTS, 0 * KNOTS), "not zero everywhere"),
+        ("f omega\n1e-4 n/a\n" + rows(KNOTS, omega(KNOTS)), "line 2, '1e-4 n/a', is a damaged row"),
+        (rows(KNOTS, omega(KNOTS)) + "#REF! 1e-9\n1 0\n", "row 5 of the data has no number for f"),
         ("0.001 1e-10\n", "at least two"),
     ],
     ids=lambda value: "" if "\n" in value else value,

@@ -98,6 +98,7 @@ def _layout(
     renamed: Mapping[str, str],
     usual: Sequence[str],
 ) -> dict[str, Column]:
+    table.refuse_damaged_start(filled.size)
     headers = (locate(_headings(line, table.separator, filled), quantities, renamed) for line in table.above[::-1])
     header, places = max(headers, key=len, default={}), np.flatnonzero(filled).tolist()
     if not columns and header:

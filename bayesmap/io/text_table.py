@@ -1,5 +1,6 @@
 """Columns of numbers in a text file, as people and spreadsheets save them."""
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,20 @@ from bayesmap.errors import InputError
 
 _HEAD, _LONGEST_LINE = 1000, 10_000  # the numbers must start within this many lines
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][-+]?\d+)?|nan", re.IGNORECASE)
+_CELL_ERROR = re.compile(r"#(REF!|DIV/0!|VALUE!|NUM!|NULL!|NAME\?|N/A\b)")
+
+
+class _Text(io.TextIOWrapper):
+    """A file in which a spreadsheet's errors read as missing numbers, and not as comments that hide their rows."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path.open("rb"), encoding="utf-8-sig", errors="replace")
+
+    def line(self) -> str:
+        return _CELL_ERROR.sub("nan", self.readline(_LONGEST_LINE))
+
+    def read(self, size: int | None = -1) -> str:
+        return _CELL_ERROR.sub("nan", super().read(size) + self.readline(_LONGEST_LINE))
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
@@ -70,8 +85,8 @@ class TextTable:
     @classmethod
     def at(cls, path: Path, least: int = 3, separator: str | None = None) -> Self:
         """The table of at `least` so many columns in a file. Its `separator` is recognised unless it is given."""
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            head = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _HEAD))
+        with _Text(path) as file:
+            head = list(islice(iter(file.line, ""), _HEAD))
         choices = (";", "|", None, ",", "\t") if separator is None else (separator.strip() or None,)
         skipped, separator = _first_row(head, least, choices)
         rows = [line.partition("#")[0] for line in head[skipped:]]
@@ -79,13 +94,23 @@ class TextTable:
         separator = "\t" if separator is None and _has_tabs(rows) else separator
         return cls(path, head[:skipped], separator, "," if has_commas else ".")
 
+    def refuse_damaged_start(self, width: int) -> None:
+        """Raise an error if a line above the numbers may be one of their rows, of which each has `width` cells."""
+        for number, line in enumerate(self.above, 1):
+            cells = _cells(line.partition("#")[0], self.separator)
+            reals = [cell for cell in cells if _NUMBER.fullmatch(cell) and not cell.isdigit()]
+            if len(cells) == width and 2 * len(reals) >= width:
+                raise InputError(
+                    f"line {number}, {line.strip()[:70]!r}, is a damaged row. If it is a title, start it with #"
+                )
+
     def _frames(self, rows: int) -> Iterator[Any]:
         import pandas
 
         style = {"sep": self.separator or r"\s+", "decimal": self.decimal, "comment": "#", "skipinitialspace": True}
-        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+        with _Text(self.path) as file:
             for _ in self.above:
-                file.readline(_LONGEST_LINE)
+                file.line()
             try:
                 yield from pandas.read_csv(file, header=None, low_memory=False, chunksize=rows, **style)
             except ValueError as error:
