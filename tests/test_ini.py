@@ -119,7 +119,7 @@ MISTAKES = [
     ({"params__fmaxx": 1}, ["[params] fmaxx", "Did you mean 'fmax'"]),
     ({"parms__x": 1}, ["section", "'params'"]),
     ({"params__nlive": 100}, ["belongs in [run_params]"]),
-    ({"params__model": "noise+powerlaw_isgbw"}, ["[params] model", "'powerlaw_isgwb'"]),
+    ({"params__model": "noise+powerlaw_isgbw"}, ["[params] model", "'isgwb'"]),
     ({"params__model": "powerlaw_isgwb"}, ["Add noise"]),
     ({"params__model": "noise+powerlaw_sph"}, ["lmax is missing"]),
     ({"params__model": "noise+powerlaw_sph", "params__lmax": 8}, ["nlive = 100", "at least 170"]),

@@ -1,7 +1,7 @@
 """From the model strings and the dictionaries of an ini file to a `Model`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -10,21 +10,17 @@ import numpy as np
 
 from bayesmap.config.detectors import build_detectors, detector_named, known_detectors
 from bayesmap.config.ini import RunConfig
+from bayesmap.config.parts import SKY_NAMES, SPECTRUM_NAMES, fitted_sky, injected_sky, spectrum_named
 from bayesmap.config.values import parse_call
 from bayesmap.errors import InputError, unknown
 from bayesmap.instrument import Detector
-from bayesmap.io.skymaps import read_sky
-from bayesmap.models import Background, Component, InstrumentNoise, Model, Prior, Sky, SqrtHarmonicSky, noise_of
-from bayesmap.models.names import SKIES, SPECTRA, Values, squared_sky
-from bayesmap.models.noise import NoiseLevels
-from bayesmap.models.parameters import Part
+from bayesmap.io.skymaps import read_map, read_sky
+from bayesmap.models import Background, Component, Model, PixelSky, Prior, noise_of
+from bayesmap.models.names import Held, Values, standard
+from bayesmap.models.parameters import Parameter
 from bayesmap.models.priors import DISTRIBUTIONS
 
-_INJECTED = ("noise", *(f"{spectrum}_{sky}" for spectrum in SPECTRA for sky in SKIES))
-_FITTED = (
-    *("noise", "fixednoise"),
-    *(f"{spectrum}_{sky}" for spectrum in SPECTRA for sky in SKIES if SKIES[sky].template or sky == "sph"),
-)
+_NOISES = ("noise", "fixednoise")
 _MOST_COMPONENTS = 16
 _LARGEST_VALUE = 70  # parameters are logarithms, slopes and b_lm, and larger ones overflow
 
@@ -34,32 +30,48 @@ def _kind(name: str) -> str:
     return name.partition("-")[0]
 
 
-def _component_names(text: str, choices: tuple[str, ...]) -> list[str]:
+def _is_noise(name: str) -> bool:
+    return _kind(name) in _NOISES
+
+
+def _halves(name: str) -> tuple[str, str]:
+    """The names of a background's spectrum and sky."""
+    spectrum, _, sky = _kind(name).partition("_")
+    if not sky and spectrum in SPECTRUM_NAMES:
+        raise InputError(f"{name} names no sky. Add one, as in {spectrum}_isgwb")
+    if not sky:
+        raise unknown("component", name, (*_NOISES, *(f"{each}_isgwb" for each in SPECTRUM_NAMES[:5])))
+    if spectrum not in SPECTRUM_NAMES:
+        raise InputError(f"{name}: {unknown('spectrum', spectrum, SPECTRUM_NAMES)}")
+    if sky not in SKY_NAMES:
+        raise InputError(f"{name}: {unknown('sky', sky, SKY_NAMES)}")
+    return spectrum, sky
+
+
+def _component_names(text: str) -> list[str]:
     names = text.split("+")
     for name in names:
-        if _kind(name) in _INJECTED and _kind(name) not in choices:
-            raise InputError(f"{name} can only be injected. The components that can be fitted: {', '.join(choices)}")
-        if _kind(name) not in choices:
-            raise unknown("component", name, choices)
+        if not _is_noise(name):
+            _halves(name)
         if not re.fullmatch(r"\w+(-[\w-]{1,40})?", name):
             raise InputError(f"the tag of {name} must be up to 40 letters, digits and underscores")
         if names.count(name) > 1:
             raise InputError(f"{name} appears twice. Tell the copies apart with tags, as in {_kind(name)}-2")
     if len(names) > _MOST_COMPONENTS:
         raise InputError(f"there can be at most {_MOST_COMPONENTS} components")
-    if sum("_" not in _kind(name) for name in names) > 1:
+    if sum(map(_is_noise, names)) > 1:
         raise InputError("there can be only one noise component. In a network it stands for every detector's")
     return names
 
 
 @contextmanager
-def _values_for(name: str, table: Mapping[str, Any]) -> Iterator[Values]:
+def _values_for(name: str, table: Mapping[str, Any], read: Callable[[str], PixelSky]) -> Iterator[Values]:
     """The entry of `table` for one component, all of which must be used within the context."""
     try:
         given = {key.lower(): entry for key, entry in table.items()}.get(name, {})
         if not isinstance(given, dict):
             raise InputError("its entry must be a dictionary, as in {'alpha': 2/3}")
-        yield (values := Values(given, read_sky))
+        yield (values := Values(given, read))
         values.refuse_others()
     except ValueError as error:
         raise InputError(f"{name}: {error}") from None
@@ -70,10 +82,10 @@ def _refuse_linear(name: str, *values: float) -> None:
         raise InputError(f"{name} is a decimal logarithm, but {values[0]:g} looks linear. Write log10({values[0]:g})")
 
 
-def _given(part: Part, values: Values) -> dict[str, float]:
-    """The parameters of `part` that have a value. ``x`` may stand for ``log_x``."""
+def _given(parameters: Iterable[Parameter], values: Values) -> dict[str, float]:
+    """The `parameters` that have a value. ``x`` may stand for ``log_x``."""
     given = {}
-    for name in (parameter.name for parameter in part.parameters):
+    for name in (parameter.name for parameter in parameters):
         plain = name.removeprefix("log_")
         linear, value = values.number(plain) if plain != name else None, values.number(name)
         if linear is not None:
@@ -93,35 +105,28 @@ def _given(part: Part, values: Values) -> dict[str, float]:
     return given
 
 
-def _component(
-    name: str | InstrumentNoise, config: RunConfig, values: Values, cut: int | None, fitted: bool
-) -> tuple[Component, dict[str, float]]:
-    """The component of that name and its fixed parameters. A sky without parameters is `cut` at an l_b."""
-    component: Component
-    if isinstance(name, InstrumentNoise):
-        component, name, given = name, name.name, _given(NoiseLevels(), values)
-    else:
-        spectrum_name, sky_name = _kind(name).split("_")
-        spectrum = SPECTRA[spectrum_name](config.params.fref)
-        given = _given(spectrum, values)
-        if not fitted and config.inj.snr and sum("_" in _kind(n) for n in str(config.inj.injection).split("+")) == 1:
-            given.setdefault(spectrum.amplitude, -10.0)  # any value serves until snr scales it
-        sky: Sky
-        if fitted and sky_name == "sph":
-            sky = SqrtHarmonicSky(config.params.lmax or 0, config.params.sky_prior)
-            given |= _given(sky, values)
-            if values.get("blms") is not None:
-                if (whole := squared_sky(values)).degree != sky.degree:
-                    raise InputError(f"blms reaches l = {whole.degree // 2}, but lmax = {sky.lmax}")
-                given = dict(zip((p.name for p in sky.parameters), sky.values_of(whole.b), strict=True)) | given
-        else:
-            exact = SKIES[sky_name].build(values)
-            sky = exact.cut(cut) if cut is not None and 2 * cut < exact.degree else exact
-        component = Background(name, spectrum, sky)
-    absent = [p.name.removeprefix("log_") for p in component.parameters if p.name not in given]
-    if absent and (not fitted or _kind(name) == "fixednoise"):
+def _background(name: str, config: RunConfig, values: Values, fitted: bool) -> tuple[Background, Held]:
+    spectrum_name, sky_name = _halves(name)
+    spectrum, spectral = spectrum_named(spectrum_name, config, values)
+    _given(spectrum.parameters, values)  # these names are then known, should the sky miss a value
+    sky, spatial = (fitted_sky if fitted else injected_sky)(sky_name, config, values)
+    held = {**spectral, **spatial}
+    if not fitted and config.inj.snr and sum(not _is_noise(n) for n in str(config.inj.injection).split("+")) == 1:
+        held[spectrum.amplitude] = -10.0  # any value serves until snr scales it
+    return Background(name, spectrum, sky), held
+
+
+def _fixed(component: Component, held: Held, values: Values, config: RunConfig, fitted: bool) -> dict[str, float]:
+    """The fixed parameters of a `component`. A prior under ``[priors]`` frees one that only its name holds."""
+    names, prefix = [parameter.name for parameter in component.parameters], f"{component.name}."
+    freed = {_loosely(key) for key in config.priors} if fitted else set()
+    fixed = {name: held[name] for name in names if name in held}
+    fixed = {name: value for name, value in fixed.items() if value is None or _loosely(prefix + name) not in freed}
+    fixed |= _given(component.parameters, values)
+    needed = fixed if fitted and _kind(component.name) != "fixednoise" else names
+    if absent := [name.removeprefix("log_") for name in needed if fixed.get(name) is None]:
         raise values.missing(f"a value for {' and '.join(absent)}")
-    return component, {f"{name}.{parameter}": value for parameter, value in given.items()}
+    return {prefix + name: value for name in names if (value := fixed.get(name)) is not None}
 
 
 def _noise_entries(name: str, config: RunConfig, table: Mapping[str, Any], fitted: bool) -> dict[str, Any]:
@@ -150,17 +155,19 @@ def _noise_entries(name: str, config: RunConfig, table: Mapping[str, Any], fitte
 
 
 def _components(
-    names: list[str], config: RunConfig, table: Mapping[str, Any], cut: int | None, fitted: bool
+    names: list[str], config: RunConfig, table: Mapping[str, Any], fitted: bool
 ) -> tuple[list[Component], dict[str, float]]:
-    components, fixed = [], dict[str, float]()
+    def read(path: str) -> PixelSky:
+        return PixelSky(*config.table(f"sky {path}", lambda: read_map(path))) if fitted else read_sky(path)
+
+    components, fixed = list[Component](), dict[str, float]()
     for name in names:
-        is_noise = "_" not in _kind(name)
-        entries = _noise_entries(name, config, table, fitted) if is_noise else table
-        for each in noise_of(build_detectors(config), name) if is_noise else [name]:
-            with _values_for(each if isinstance(each, str) else each.name, entries) as values:
-                component, own = _component(each, config, values, cut, fitted)
+        entries = _noise_entries(name, config, table, fitted) if _is_noise(name) else table
+        for noise in noise_of(build_detectors(config), name) if _is_noise(name) else [None]:
+            with _values_for(noise.name if noise else name, entries, read) as values:
+                component, held = (noise, {}) if noise else _background(name, config, values, fitted)
+                fixed |= _fixed(component, held, values, config, fitted)
             components.append(component)
-            fixed |= own
     return components, fixed
 
 
@@ -168,22 +175,27 @@ def build_injection(config: RunConfig) -> Model:
     """What is simulated: a model with every parameter fixed."""
     inj, text = config.inj, config.require("inj", "injection", "it names what is simulated")
     with config.blame("inj", "injection"):
-        names = _component_names(text, _INJECTED)
-    cut = None if inj.inj_basis == "pixel" else inj.inj_lmax
-    if inj.inj_basis == "sph" and cut is None and any("_" in _kind(name) and "_isgwb" not in name for name in names):
-        cut = config.params.lmax or config.require("inj", "inj_lmax", "inj_basis = sph cuts the sky there")
+        names = _component_names(text)
+        if "fixednoise" in map(_kind, names):
+            raise InputError("fixednoise can only be fitted. Write noise")
+    if inj.inj_basis == "sph" and not config.params.lmax and _has_sky(names):
+        config.require("inj", "inj_lmax", "inj_basis = sph cuts the sky there")
     with config.blame("inj", "truevals"):
         for key in inj.truevals:  # the entry of a component that is not injected this time may stay
-            if _kind(key.lower()) not in _INJECTED:
-                raise unknown("component", key, names)
-        components, fixed = _components(names, config, inj.truevals, cut, fitted=False)
-    return Model(build_detectors(config), components, fixed)
+            if not _is_noise(key.lower()):
+                _halves(key.lower())
+        return Model(build_detectors(config), *_components(names, config, inj.truevals, fitted=False))
+
+
+def _has_sky(names: list[str]) -> bool:
+    """Whether any component is not isotropic."""
+    return any(not _is_noise(name) and _halves(name)[1] not in ("isgwb", "pixiso") for name in names)
 
 
 def _loosely(name: str) -> str:
     """A parameter's name, without the letter case, and without the hyphens and underscores of its component."""
     component, dot, parameter = name.lower().partition(".")
-    return re.sub("[-_]", "", component) + dot + parameter
+    return re.sub("[-_]", "", component) + dot + standard(parameter)
 
 
 def _prior(text: str) -> Prior:
@@ -207,20 +219,17 @@ def build_model(config: RunConfig) -> Model:
     """What is fitted."""
     params, text = config.params, config.require("params", "model", "it names what is fitted")
     with config.blame("params", "model"):
-        names = _component_names(text, _FITTED)
-        if all("_" in _kind(name) for name in names):
+        names = _component_names(text)
+        if not any(map(_is_noise, names)):
             raise InputError("the instrument noise is missing. Add noise+ or fixednoise+")
-    if any("_sph" in name or ("_hotpixel" in name and params.model_basis == "sph") for name in map(_kind, names)):
+    if any(_kind(name).endswith("_sph") for name in names) or (params.model_basis == "sph" and _has_sky(names)):
         config.require("params", "lmax", "it is l_b, half the highest multipole of the sky")
     detectors = build_detectors(config)
     with config.blame("params", "fixedvals"):
         for key in params.fixedvals:
-            if key.lower() not in names and not any(
-                key.lower().startswith(f"{n}-") for n in names if "_" not in _kind(n)
-            ):
+            if key.lower() not in names and not any(key.lower().startswith(f"{n}-") for n in filter(_is_noise, names)):
                 raise unknown("component", key, names)
-        cut = params.lmax if params.model_basis == "sph" else None
-        components, fixed = _components(names, config, params.fixedvals, cut, fitted=True)
+        components, fixed = _components(names, config, params.fixedvals, fitted=True)
         model = Model(detectors, components, fixed)
     spelling, priors = {_loosely(name): name for name in model.parameters}, {}
     spelling |= {name.replace("noiselisa.", "noise."): spelt for name, spelt in spelling.items()}

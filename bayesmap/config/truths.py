@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesmap.config.ini import RunConfig
 from bayesmap.errors import InputError, unknown
-from bayesmap.models import Background, Component, Model, SqrtHarmonicSky, SquaredSky
+from bayesmap.models import Background, Component, Model
 
 
 def counterparts(config: RunConfig, model: Model, injection: Model) -> dict[str, Component]:
@@ -39,9 +39,9 @@ def true_values(config: RunConfig, model: Model, injection: Model) -> dict[str, 
     for component in (c for c in model.components if c.name in pairs):
         other = pairs[component.name]
         values = {p.name: injection.fixed[f"{other.name}.{p.name}"] for p in other.parameters}
-        sky, true_sky = getattr(component, "sky", None), getattr(other, "sky", None)
-        if isinstance(sky, SqrtHarmonicSky) and isinstance(true_sky, SquaredSky) and true_sky.degree <= sky.degree:
-            values |= zip((p.name for p in sky.parameters), sky.values_of(true_sky.b), strict=True)
+        if isinstance(component, Background) and isinstance(other, Background):
+            same_formula = type(component.spectrum) is type(other.spectrum)
+            values = (values if same_formula else {}) | component.sky.values_for(other.sky)
         truths |= {f"{component.name}.{name}": float(value) for name, value in values.items()}
 
     truths = {name: truths[name] for name in model.names if name in truths}

@@ -17,14 +17,14 @@ _MOST_DIVERGED = 0.05
 def quantities(model: Model, theta: np.ndarray) -> dict[str, np.ndarray]:
     """What must converge and be calibrated, each (point,), at `theta` (point, parameter).
 
-    That is every parameter but the skies', and the real a_lm of each fitted sky's power. Unlike the b_lm, these are the
+    That is every parameter but the b_lm, and the real a_lm of each free sky's power. Unlike the b_lm, these are the
     same for the same sky.
     """
     of_skies, values = model.sky_names, model.values(theta)
     watched = {name: theta[:, column] for column, name in enumerate(model.names) if name not in of_skies}
     for background in model.backgrounds:
         name, sky = background.name, background.sky
-        if any(f"{name}.{parameter.name}" in model.names for parameter in sky.parameters):
+        if sky.is_free and any(f"{name}.{parameter.name}" in model.names for parameter in sky.parameters):
             lmax = int(min(LOW_DEGREE, sky.degree))
             multipoles = np.asarray(sky.multipoles(background.split(values[name])[1], lmax))
             modes = zip(*degrees_and_orders(lmax), multipoles.T, strict=True)

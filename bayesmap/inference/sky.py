@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesmap.inference.posterior import Posterior
-from bayesmap.models import Background, Model
+from bayesmap.models import Background, FittedPoint, Model
 from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import angles, separation
 from bayesmap.sphere.harmonics import real_harmonics
@@ -40,6 +40,15 @@ def _statistics(draws: np.ndarray) -> Maps:
     return Maps(ordered.mean(axis=1), (ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2, ordered.std(axis=1))
 
 
+def _densest(points: np.ndarray) -> np.ndarray:
+    """The middle (xyz,) of the tightest cluster that holds a quarter of the unit vectors `points` (draw, xyz)."""
+    points = points[:2000]
+    cosines, count = points @ points.T, 1 + len(points) // 4
+    centre = np.partition(cosines, -count)[:, -count].argmax()
+    middle = points[np.argsort(cosines[centre])[-count:]].sum(axis=0)
+    return middle / np.linalg.norm(middle)
+
+
 @dataclass(frozen=True, eq=False)
 class SkyPosterior:
     """Draws `values` (draw, parameter) of a `background`, whose true point `sources` (source, xyz) may be known."""
@@ -57,8 +66,14 @@ class SkyPosterior:
 
     @property
     def is_fitted(self) -> bool:
-        """Whether the sky has parameters, as opposed to being a template."""
-        return bool(self.background.sky.parameters)
+        """Whether the sky's multipoles were fitted freely, as opposed to a template or its few parameters."""
+        return self.background.sky.is_free
+
+    @cached_property
+    def positions(self) -> np.ndarray | None:
+        """Unit vectors (draw, xyz) to a point source whose position was fitted."""
+        sky = self.background.sky
+        return sky.directions(self._shapes) if isinstance(sky, FittedPoint) else None
 
     @property
     def nside(self) -> int:
@@ -81,7 +96,7 @@ class SkyPosterior:
     def maps(self, nside: int) -> Maps:
         """The statistics of each pixel. One that is too coarse to resolve the sky holds the mean over its area."""
         if nside not in self._maps:
-            self._maps[nside] = self._fitted_maps(nside) if self.is_fitted else self._template_maps(nside)
+            self._maps[nside] = (self._fitted_maps if self._shapes.size else self._template_maps)(nside)
         return self._maps[nside]
 
     def _template_maps(self, nside: int) -> Maps:
@@ -89,9 +104,9 @@ class SkyPosterior:
         return Maps(*(statistic(self._amplitudes) * power for statistic in (np.mean, np.median, np.std)))
 
     def _fitted_maps(self, nside: int) -> Maps:
-        sky, fine = self.background.sky, max(nside, self.nside)
+        sky, fine = self.background.sky, max(nside, self.nside) if self.is_fitted else nside
         size = healpix.n_pixels(fine)
-        draws = slice(max(1000, _VALUES_FOR_MAPS // size))
+        draws = slice(max(1000, _VALUES_FOR_MAPS // size // (1 if self.is_fitted else 8)))
         shapes, amplitudes = self._shapes[draws], self._amplitudes[draws]
         step = max(1, _VALUES_AT_ONCE // len(shapes))
         chunks = [slice(at, at + step) for at in range(0, size, step)]
@@ -120,11 +135,13 @@ class SkyPosterior:
 
     @cached_property
     def peak(self) -> np.ndarray:
-        """The unit vector (xyz,) to the maximum of a fitted sky's mean map, to a tenth of a pixel."""
+        """The unit vector (xyz,) to the maximum of a fitted sky's mean map, or to where a point most likely is."""
         return self.peak_of(slice(None))
 
     def peak_of(self, draws: np.ndarray | slice) -> np.ndarray:
         """The `peak` of some of the draws."""
+        if self.positions is not None:
+            return _densest(self.positions[draws])
         mean = np.mean(self._amplitudes[draws] * self.multipoles[draws], axis=0)
         around = healpix.around(self.nside, int(healpix.synthesise(mean[None], self.nside).argmax()), 21)
         return around[(real_harmonics(int(self.background.sky.degree), *angles(around)) @ mean).argmax()]
@@ -132,4 +149,5 @@ class SkyPosterior:
     @property
     def antipode_probability(self) -> float:
         """The share of draws whose highest peak lies opposite that of the mean map."""
-        return float(np.mean(separation(self.resolution.peak, -self.peak) < ANTIPODE_RADIUS))
+        peaks = self.resolution.peak if self.positions is None else self.positions
+        return float(np.mean(separation(peaks, -self.peak) < ANTIPODE_RADIUS))

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmap.arrays import Array, jax, static, stored
+from bayesmap.errors import InputError
 from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.sky_table import SkyTable
 from bayesmap.models.parameters import Parameter, Part
 from bayesmap.models.skies import Sky
 from bayesmap.models.spectra import Spectrum
 from bayesmap.sphere.harmonics import lmax_of
+
+_HIGHEST_FITTED = 80  # the tables of a network grow as the fourth power of the degree
 
 Covariance = Callable[[Array], Array]
 """From parameter values to packed covariances [1/Hz], broadcastable to (channel, channel, time, freq).
@@ -107,14 +110,21 @@ class Background(Component):
         """The response on `grid` to its sky with the parameters `spatial`."""
         return SkyTable(grid, *self.sky.expansion(spatial, grid.degree(self.sky.degree)))
 
+    def _degree(self, grid: Grid) -> int:
+        degree = grid.degree(self.sky.degree)
+        if self.sky.parameters and degree > _HIGHEST_FITTED and not self.sky.is_free:
+            raise InputError(
+                f"{self.name}: these detectors see its sky up to l = {degree}, and one with parameters can be fitted "
+                f"up to {_HIGHEST_FITTED}. Lower fmax, or take a template such as hotpixel or fixedgalaxy"
+            )
+        return degree
+
     def covariance(self, grid: Grid) -> Covariance:
-        response = (
-            grid.response(grid.degree(self.sky.degree)) if self.sky.parameters else self.elements(grid, 1)[:, :, 0]
-        )
+        response = grid.response(self._degree(grid)) if self.sky.parameters else self.elements(grid, 1)[:, :, 0]
         return jax.tree_util.Partial(_background_covariance, self.factors(grid), response)
 
     def factors(self, grid: Grid) -> Factors:
-        return jax.tree_util.Partial(_background_factors, _Static(self, grid.degree(self.sky.degree)), grid.freqs)
+        return jax.tree_util.Partial(_background_factors, _Static(self, self._degree(grid)), grid.freqs)
 
     def elements(self, grid: Grid, count: int) -> np.ndarray:
         if self.sky.parameters:

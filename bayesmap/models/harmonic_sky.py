@@ -10,7 +10,7 @@ import numpy as np
 from bayesmap.arrays import Array
 from bayesmap.models.parameters import Parameter
 from bayesmap.models.priors import Prior, Uniform, UniformDirection, UniformPolar
-from bayesmap.models.skies import Sky, squared_maps, squared_multipoles
+from bayesmap.models.skies import Sky, SquaredSky, squared_maps, squared_multipoles
 from bayesmap.sphere.harmonics import degrees_and_orders, resized
 
 BOX = 3.0
@@ -33,6 +33,10 @@ class SqrtHarmonicSky(Sky):
     @property
     def degree(self) -> float:
         return 2 * self.lmax
+
+    @property
+    def is_free(self) -> bool:
+        return True
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -78,6 +82,11 @@ class SqrtHarmonicSky(Sky):
         real, cosine, sine = ((resized(b, self.lmax) / b[0])[modes] for modes in self._modes)
         parts = [real, np.hypot(cosine, sine) / 2**0.5, np.arctan2(-sine, cosine)]
         return np.concatenate(parts)[np.argsort(np.concatenate(self._layout))]
+
+    def values_for(self, other: Sky) -> dict[str, float]:
+        if not isinstance(other, SquaredSky) or other.degree > self.degree:
+            return {}
+        return {p.name: float(value) for p, value in zip(self.parameters, self.values_of(other.b), strict=True)}
 
     def multipoles(self, values: Array, lmax: int) -> Array:
         return squared_multipoles(self.coefficients(values), lmax)

@@ -14,7 +14,7 @@ from bayesmap.instrument.hermitian import pack
 from bayesmap.instrument.network import Network
 from bayesmap.models.components import Background, Component, Covariance
 from bayesmap.models.noise import InstrumentNoise
-from bayesmap.models.priors import Prior
+from bayesmap.models.priors import Normal, Prior
 
 
 @static
@@ -52,6 +52,11 @@ class Model:
                 raise unknown("parameter", name, self.parameters)
             if name in self.fixed and name in self._custom:
                 raise InputError(f"{name} is fixed and also has a prior. Remove one of the two")
+            low, high = self.parameters[name].limits
+            reach = np.array([self.fixed[name]]) if name in self.fixed else _reach(self._custom[name])
+            if reach.min() < low or reach.max() > high:
+                value = self._custom.get(name) or f"{self.fixed[name]:g}"
+                raise InputError(f"{name} = {value} must stay between {low:g} and {high:g}")
 
     def _prior_blocks(self) -> list[tuple[np.ndarray, Prior]]:
         """The prior as independent factors, each with its columns of θ. Priors of one kind share a vectorised one."""
@@ -90,8 +95,8 @@ class Model:
 
     @property
     def sky_names(self) -> set[str]:
-        """The names of the skies' parameters."""
-        return {f"{b.name}.{parameter.name}" for b in self.backgrounds for parameter in b.sky.parameters}
+        """The names of the b_lm, which mean little one by one."""
+        return {f"{b.name}.{p.name}" for b in self.backgrounds if b.sky.is_free for p in b.sky.parameters}
 
     def with_values(self, values: Mapping[str, float]) -> "Model":
         """The same components with the default priors, and with these `values` fixed too."""
@@ -156,6 +161,11 @@ class Model:
         if grid.epochs.on.all():
             return total
         return jax.tree_util.Partial(_where_on, grid.mask, pack(grid.network.noise_covariance(grid.freqs)[None]), total)
+
+
+def _reach(prior: Prior) -> np.ndarray:
+    """The bounds of a prior, or of a normal one the points four standard deviations from its mean."""
+    return prior.mean + prior.std * np.array([-4, 4]) if isinstance(prior, Normal) else np.array(prior.bounds)
 
 
 def _where_on(mask: Array, nominal: Array, covariance: Covariance, theta: Array) -> Array:

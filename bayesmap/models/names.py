@@ -1,25 +1,39 @@
-"""The names by which an ini file asks for spectra and skies, and the values that describe each sky."""
+"""The names by which an ini file asks for skies, and the values that describe each."""
 
+import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bayesmap.errors import InputError, unknown
+from bayesmap.models.dwarf import DwarfGalaxy
+from bayesmap.models.galaxy import Galaxy
 from bayesmap.models.skies import FixedSky, HarmonicSky, Isotropic, PointSources, SquaredSky
-from bayesmap.models.spectra import PowerLaw, Spectrum
 from bayesmap.sphere.frames import to_ecliptic, unit_vector
 from bayesmap.sphere.harmonics import from_complex
 
 _ROUNDING = 1e-3  # lets 3.142 pass for π
 _HIGHEST_DEGREE = 128
 
+Held = Mapping[str, float | None]
+"""The parameters that a name holds fixed, each with its value unless the user gives one. None: the user must."""
+
+
+def standard(name: str) -> str:
+    """A parameter's name in lower case, and in our spelling where BLIP has two: alpha_1 is alpha1, Omega_GW omega0."""
+    return re.sub(r"\b(alpha|delta)_(?=\d$)", r"\1", name.lower()).replace("omega_gw", "omega0")
+
 
 class Values:
     """What a user gave for one component. Names match in any letter case, and each must be asked for by something."""
 
     def __init__(self, given: Mapping[str, Any], read_sky: Callable[[str], FixedSky]) -> None:
-        self._given = {name.lower(): (name, value) for name, value in given.items()}
+        self._given = {standard(name): (name, value) for name, value in given.items()}
+        for name in given:
+            if (other := self._given[standard(name)][0]) != name:
+                raise InputError(f"both {name} and {other} are given. Remove one of the two")
         self._asked: list[str] = []
         self.read_sky = read_sky
 
@@ -71,7 +85,8 @@ def _direction(names: tuple[str, str], first: float, second: float) -> np.ndarra
 _COORDINATES = (("theta", "phi"), ("lon", "lat"), ("ra", "dec"))
 
 
-def _points(values: Values, *suffixes: str) -> PointSources:
+def points(values: Values, *suffixes: str) -> PointSources:
+    """One point for each of the `suffixes` of the coordinates' names."""
     given: list[list[Any]] = [
         [(names, *(values.number(name + end) for name in names)) for names in _COORDINATES] for end in suffixes
     ]
@@ -107,7 +122,7 @@ def squared_sky(values: Values) -> SquaredSky:
 
 
 def _truncated_point(values: Values) -> HarmonicSky:
-    lmax, point = values.count("lmax", 0, _HIGHEST_DEGREE), _points(values, "")
+    lmax, point = values.count("lmax", 0, _HIGHEST_DEGREE), points(values, "")
     if lmax is None:
         raise values.missing("lmax, the degree at which the point is cut")
     return HarmonicSky.truncated(point, lmax)
@@ -126,27 +141,34 @@ def _map_file(values: Values) -> FixedSky:
     return values.read_sky(path)
 
 
-class SkyName(NamedTuple):
-    """How to build a sky without parameters, and whether a model may hold it as a template."""
-
-    build: Callable[[Values], FixedSky]
-    template: bool = False
+def _galaxy(values: Values, bulge: bool = True) -> Galaxy:
+    rh, zh = values.number("rh"), values.number("zh")
+    return Galaxy(Galaxy.rh if rh is None else rh, Galaxy.zh if zh is None else zh, bulge=bulge)
 
 
-SPECTRA: dict[str, Callable[[float], Spectrum]] = {"powerlaw": PowerLaw}
-"""Each is built from the reference frequency [Hz]."""
+def _dwarf(values: Values) -> DwarfGalaxy:
+    values.number("sdg_N")  # BLIP's number of binaries, which cancels from the shape
+    given = [value for key in ("RA", "DEC", "dist", "rad") if (value := values.number(f"sdg_{key}")) is not None]
+    if len(given) < 4:
+        raise values.missing("sdg_RA and sdg_DEC in degrees, and sdg_dist and sdg_rad in kpc")
+    return DwarfGalaxy(*given)
+
 
 _ISOTROPIC = Isotropic()  # one object, so that equal models are recognised
 
-SKIES = {
-    "isgwb": SkyName(lambda values: _ISOTROPIC, template=True),
-    "sph": SkyName(squared_sky),
-    "hotpixel": SkyName(lambda values: _points(values, ""), template=True),
-    "pointsource": SkyName(lambda values: _points(values, "")),
-    "twopoints": SkyName(lambda values: _points(values, "_1", "_2")),
-    "pointsources": SkyName(_point_list),
-    "truncatedpoint": SkyName(_truncated_point),
-    "randommap": SkyName(_random_map),
-    "healpix": SkyName(_map_file),
+SKIES: dict[str, Callable[[Values], FixedSky]] = {
+    **dict.fromkeys(("isgwb", "pixiso"), lambda values: _ISOTROPIC),
+    "sph": squared_sky,
+    **dict.fromkeys(("pointsource", "hotpixel"), lambda values: points(values, "")),
+    "twopoints": lambda values: points(values, "_1", "_2"),
+    "pointsources": _point_list,
+    **dict.fromkeys(("galaxy", "fixedgalaxy", "1parametermw", "2parametermw"), _galaxy),
+    **dict.fromkeys(("mwdisk", "fixeddisk"), partial(_galaxy, bulge=False)),
+    **dict.fromkeys(("mwbulge", "fixedbulge"), lambda values: Galaxy(disc=False)),
+    **dict.fromkeys(("lmc", "fixedlmc"), lambda values: DwarfGalaxy()),
+    "dwarfgalaxy": _dwarf,
+    "truncatedpoint": _truncated_point,
+    "randommap": _random_map,
+    "healpix": _map_file,
 }
-"""All can be injected. In a model, ``sph`` is fitted freely."""
+"""Each name's sky when nothing about it is fitted."""

@@ -16,6 +16,7 @@ class Parameter:
     prior: Prior | None  # its default prior, or None if it has only a joint one
     label: str  # for figures
     edges: tuple[bool, bool] = (True, True)  # whether the prior's lower and upper bounds cut anything off
+    limits: tuple[float, float] = (-np.inf, np.inf)  # beyond which no value and no prior may go
 
 
 class Part:

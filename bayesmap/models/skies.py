@@ -35,6 +35,15 @@ class Sky(Part, ABC):
         """Whether the power may be negative in places, so that it can be simulated only together with noise."""
         return False
 
+    @property
+    def is_free(self) -> bool:
+        """Whether it can take any shape up to its `degree`, as opposed to a template, with or without parameters."""
+        return False
+
+    def values_for(self, other: "Sky") -> dict[str, float]:
+        """The parameters with which it is the `other` sky, as far as there are any."""
+        return {}
+
     def expansion(self, values: np.ndarray, lmax: int) -> tuple[Basis, np.ndarray]:
         """A basis and the coefficients of the power in it, exact up to `lmax`."""
         return Harmonics(lmax), self.multipoles(values, lmax)

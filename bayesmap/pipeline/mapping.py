@@ -21,6 +21,7 @@ from bayesmap.io.maps import MAP_RESULT, MapResult, map_files, write_map_result
 from bayesmap.mapmaking import make_maps, pixel_basis, segment_error
 from bayesmap.mapmaking.levels import refuse_unless_mappable
 from bayesmap.mapmaking.maker import refuse_if_too_large
+from bayesmap.models import PowerLaw
 from bayesmap.pipeline.claim import claimed, folder_of, refuse_if_used
 from bayesmap.pipeline.inputs import Data, amplitudes, resolve_data
 from bayesmap.pipeline.map_products import write_map_products
@@ -66,7 +67,8 @@ class MapProblem:
 def with_map_defaults(data: Data) -> Data:
     """The `data` with the defaults of ``[map]`` in their configuration."""
     config, injection = data.config, data.injection
-    slopes = [injection.fixed.get(f"{b.name}.alpha") for b in injection.backgrounds] if injection else []
+    backgrounds, fixed = (injection.backgrounds, injection.fixed) if injection else ((), {})
+    slopes = [fixed[f"{b.name}.alpha"] if isinstance(b.spectrum, PowerLaw) else None for b in backgrounds]
     lmax = min(2 * _LMAX, 2 * config.params.nside) if config.map.basis == "pixel" else _LMAX
     defaults = {"basis": "harmonic", "lmax": lmax, "regularisation": "truncate", "realisations": 1}
     defaults["alpha"] = slopes[0] if len(set(slopes)) == 1 and slopes[0] is not None else _ALPHA

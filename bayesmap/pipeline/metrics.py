@@ -29,5 +29,5 @@ def metrics(path: str | Path) -> Summary:
     _, skies = skies_of(*open_run(path))
     summaries = {sky.background.name: sky_summary(sky) for sky in skies if sky.is_fitted}
     if not summaries:
-        raise InputError(f"the run in {path} fitted no sky, so it has no SP or TP. They need an sph component")
+        raise InputError(f"the run in {path} fitted no free sky, so it has no SP or TP. They need an sph component")
     return next(iter(summaries.values())) | {"skies": summaries}

@@ -30,16 +30,19 @@ def metrics_summary(resolution: Resolution) -> Summary:
 
 
 def sky_summary(sky: SkyPosterior) -> Summary:
-    """The peak and the metrics of a fitted sky, or the place of a fixed point."""
-    if not sky.is_fitted:
+    """The peak and the metrics of a free sky, or the place of a point."""
+    if not sky.is_fitted and sky.positions is None:
         return {"peak": position(points[0])} if len(points := sky.background.sky.sources) == 1 else {}
-    degree = int(sky.background.sky.degree)
     summary: Summary = {"peak": position(sky.peak), "antipode_probability": sky.antipode_probability}
-    summary |= metrics_summary(sky.resolution) | {"c_l": statistics(angular_power(sky.multipoles))}
-    summary["sp"]["heuristic"] = sp_heuristic(degree)
     if len(sky.sources):
         summary["sources"] = [position(source) for source in sky.sources]
         summary["peak_offset"] = float(separation(sky.sources, sky.peak).min())
+    if sky.positions is not None:
+        return summary | {"radius_95": float(np.quantile(separation(sky.positions, sky.peak), 0.95))}
+    degree = int(sky.background.sky.degree)
+    summary |= metrics_summary(sky.resolution) | {"c_l": statistics(angular_power(sky.multipoles))}
+    summary["sp"]["heuristic"] = sp_heuristic(degree)
+    if len(sky.sources):
         summary["separated"] = float(sky.resolution.separated.mean())
     if len(sky.sources) == 2:
         summary["tp"]["heuristic"] = tp_heuristic(degree, float(separation(*sky.sources)))
@@ -51,6 +54,8 @@ def describe_metrics(sky: Summary) -> list[str]:
     lines = [f"peak at theta = {sky['peak']['theta']:.3f}, phi = {sky['peak']['phi']:.3f} rad"]
     if "peak_offset" in sky:
         lines[0] += f", {np.degrees(sky['peak_offset']):.1f} degrees from the true source"
+    if "radius_95" in sky:
+        lines.append(f"95% of the posterior lies within {np.degrees(sky['radius_95']):.2g} degrees of the peak")
     if "antipode_probability" in sky:
         lines.append(f"probability that the peak is at the antipode: {sky['antipode_probability']:.3f}")
     for key, title in (("sp", "SP"), ("tp", "TP"), ("second_peak", "second peak over first")):

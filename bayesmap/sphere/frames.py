@@ -1,5 +1,7 @@
 """Directions, and the frames that they are given in. Ours is the barycentric ecliptic one."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,10 +14,11 @@ def unit_vector(theta: ArrayLike, phi: ArrayLike) -> np.ndarray:
     return np.stack(np.broadcast_arrays(sine * np.cos(phi), sine * np.sin(phi), np.cos(theta)), axis=-1)
 
 
-def angles(vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Colatitude in [0, π] and longitude in [0, 2π) [rad] of vectors (..., xyz)."""
-    x, y, z = np.moveaxis(vector, -1, 0)
-    return np.arctan2(np.hypot(x, y), z), np.arctan2(y, x) % (2 * np.pi)
+def angles(vector: Any) -> tuple[Any, Any]:
+    """Colatitude in [0, π] and longitude in [0, 2π) [rad] of NumPy or JAX vectors (..., xyz)."""
+    xp = vector.__array_namespace__()
+    x, y, z = xp.moveaxis(vector, -1, 0)
+    return xp.arctan2(xp.hypot(x, y), z), xp.arctan2(y, x) % (2 * np.pi)
 
 
 def separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ keeps a prefix. In terms of the complex Y_lm (Condon-Shortley phase), the basis 
 m = 0 and √2 Im Y_l|m| for m < 0. It is orthonormal.
 """
 
+from functools import lru_cache
 from math import isqrt
 
 import numpy as np
@@ -39,9 +40,9 @@ def latitude_factors(lmax: int, theta: np.ndarray) -> np.ndarray:
 
 def longitude_factors(lmax: int, phi: np.ndarray) -> np.ndarray:
     """The part that depends on the longitudes `phi` [rad], (point, order), for m from -lmax to lmax."""
-    m = np.arange(-lmax, lmax + 1)
-    angle = np.abs(m) * phi[:, None]
-    return np.where(m < 0, np.sin(angle), np.cos(angle)) * np.where(m == 0, 1, np.sqrt(2))
+    xp, m = phi.__array_namespace__(), np.arange(-lmax, lmax + 1)
+    angle = np.abs(m) * phi[..., None]
+    return xp.where(m < 0, xp.sin(angle), xp.cos(angle)) * np.where(m == 0, 1, np.sqrt(2))
 
 
 def real_harmonics(lmax: int, theta: ArrayLike, phi: ArrayLike) -> np.ndarray:
@@ -49,6 +50,21 @@ def real_harmonics(lmax: int, theta: ArrayLike, phi: ArrayLike) -> np.ndarray:
     rings, ring_of = np.unique(np.atleast_1d(theta), return_inverse=True)
     _, m = degrees_and_orders(lmax)
     return latitude_factors(lmax, rings)[ring_of] * longitude_factors(lmax, np.atleast_1d(phi))[:, m + lmax]
+
+
+@lru_cache(maxsize=8)
+def _latitude_series(lmax: int) -> np.ndarray:
+    """The `latitude_factors` are Fourier series in the colatitude. These are their coefficients, (order, mode)."""
+    theta = np.linspace(-np.pi, np.pi, 2 * lmax + 1, endpoint=False)
+    signs = np.where(theta[:, None] < 0, (-1.0) ** degrees_and_orders(lmax)[1], 1)
+    factors = signs * latitude_factors(lmax, np.abs(theta))
+    return longitude_factors(lmax, theta).T @ factors / theta.size
+
+
+def smooth_harmonics(lmax: int, theta: np.ndarray, phi: np.ndarray) -> np.ndarray:
+    """`real_harmonics`, (..., mode), of NumPy or JAX angles (...), in a form that can be differentiated."""
+    latitude = longitude_factors(lmax, theta) @ _latitude_series(lmax)
+    return latitude * longitude_factors(lmax, phi)[..., degrees_and_orders(lmax)[1] + lmax]
 
 
 def _healpy_order(lmax: int) -> tuple[np.ndarray, np.ndarray]:

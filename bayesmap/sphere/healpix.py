@@ -59,6 +59,16 @@ def pixel_directions(nside: int) -> np.ndarray:
     return np.transpose(healpy.pix2vec(nside, np.arange(n_pixels(nside))))
 
 
+def subpixel_directions(nside: int, pixels: slice, count: int) -> np.ndarray:
+    """Unit vectors (pixel, count², xyz) to the centres of equal parts of each of the `pixels`."""
+    import healpy
+
+    x, y, face = (each[:, None] for each in healpy.pix2xyf(nside, np.arange(*pixels.indices(n_pixels(nside)))))
+    across, along = np.divmod(np.arange(count**2), count)
+    parts = healpy.xyf2pix(nside * count, count * x + across, count * y + along, face)
+    return np.stack(healpy.pix2vec(nside * count, parts), axis=-1)
+
+
 def around(nside: int, pixel: int, count: int) -> np.ndarray:
     """Unit vectors (count², xyz) on a square grid from the centre of a `pixel` to those of its neighbours."""
     import healpy
