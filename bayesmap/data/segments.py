@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from bayesmap.data.series import TimeSeries
@@ -38,36 +37,41 @@ def _nominal_spectra(series: TimeSeries, taps: int) -> tuple[np.ndarray, np.ndar
     return envelopes, series.tdi.null_depth(detector.arm_phase(freqs))
 
 
-def _spectra(series: TimeSeries, tiling: Tiling, times: np.ndarray) -> np.ndarray:
-    """The amplitudes (time, freq, channel) of one detector's A, E and T, in the segments around `times` [s]."""
+def _gains(whitener: Whitener, bins: np.ndarray, length: int, filled: np.ndarray) -> np.ndarray:
+    """`Whitener.response` for each segment, (time, freq). It depends so little on their size that like ones share it."""
+    _, first, which = np.unique(np.rint(10 * np.log(filled)), return_index=True, return_inverse=True)
+    return np.array([whitener.response(bins, length, size) for size in filled[first]])[which]
+
+
+def _spectra(series: TimeSeries, tiling: Tiling, rows: np.ndarray) -> np.ndarray:
+    """The amplitudes (time, freq, channel) of one detector's A, E and T, in the segments that `rows` (time,) marks."""
     fs, rate = series.fs, series.detector.orbit.spin_rate
-    length, filled, margin = (round(seconds * fs) for seconds in (tiling.seglen, tiling.span, tiling.margin))
-    bins, taps = np.rint(tiling.freqs * tiling.seglen).astype(int), 2 * margin + 1
-    longest = slice(*max(series.runs, key=np.ptp))
+    length, margin = round(tiling.seglen * fs), round(tiling.margin * fs)
+    filled, taps = np.rint(tiling.spans[rows] * fs).astype(int), 2 * margin + 1
     whiteners = [
-        Whitener.design(channel[longest], taps, *nominal)
+        Whitener.design([channel[first:end] for first, end in series.runs], taps, *nominal)
         for channel, *nominal in zip(series.values, *_nominal_spectra(series, taps), strict=True)
     ]
     if rate:  # A and E are about to be mixed, so they need one filter
         whiteners[1] = whiteners[0]
 
-    exact = (times - series.start) * fs - (filled - 1) / 2 - margin
+    exact = (tiling.times[rows] - series.start) * fs - (filled - 1) / 2 - margin
     firsts = np.clip(np.rint(exact), 0, series.values.shape[1] - 2 * margin - filled).astype(int)
-    white = np.stack(
-        [
-            sliding_window_view(whitener(np.nan_to_num(channel)), filled)[firsts]
-            for whitener, channel in zip(whiteners, series.values, strict=True)
-        ]
-    )
+    white = np.zeros((3, len(filled), filled.max()))
+    for whitener, channel, segments in zip(whiteners, series.values, white, strict=True):
+        filtered = whitener(np.nan_to_num(channel))
+        for segment, first, size in zip(segments, firsts, filled, strict=True):
+            segment[:size] = filtered[first : first + size]
     if rate:
-        white = spun(white, -rate * (series.start + (firsts[:, None] + margin + np.arange(filled)) / fs))
+        white = spun(white, -rate * (series.start + (firsts[:, None] + margin + np.arange(filled.max())) / fs))
+    bins = np.rint(tiling.freqs * tiling.seglen).astype(int)
     spectra = [
-        fft.rfft(channel, length)[:, bins] / whitener.response(bins, length, filled)
+        fft.rfft(channel, length)[:, bins] / _gains(whitener, bins, length, filled)
         for whitener, channel in zip(whiteners, white, strict=True)
     ]
     # Detectors that sample at other instants must still count the phase from the same one: the segment's middle.
-    shift = phasor(np.outer(exact - firsts + (filled - 1) / 2, 2 * np.pi * tiling.freqs / fs))
-    return np.stack(spectra, axis=-1) * (shift * np.sqrt(2 / (fs * filled)))[..., None]
+    phases = np.outer(exact - firsts + (filled - 1) / 2, 2 * np.pi * tiling.freqs / fs)
+    return np.stack(spectra, axis=-1) * phasor(phases, np.sqrt(2 / (fs * filled))[:, None])[..., None]
 
 
 def tiling_of(series: Sequence[TimeSeries], seglen: float, fmin: float, fmax: float) -> Tiling:
@@ -105,7 +109,7 @@ def cut(series: Sequence[TimeSeries], tiling: Tiling) -> Segments:
     spectra = np.zeros((len(tiling.times), len(tiling.freqs), tiling.network.size), complex)
 
     def fill(k: int) -> None:
-        spectra[tiling.on[:, k], :, channels(k)] = _spectra(series[k].as_aet(), tiling, tiling.times[tiling.on[:, k]])
+        spectra[tiling.on[:, k], :, channels(k)] = _spectra(series[k].as_aet(), tiling, tiling.on[:, k])
 
     list(in_parallel(fill, range(len(series))))
     return Segments(tiling, spectra)

@@ -19,25 +19,36 @@ NULL_DEPTH = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Tiling:
-    """Segments that hold `span` [s] of data, and are padded with zeros to `seglen` [s]."""
+    """Segments that hold `spans` [s] of data, and are padded with zeros to `seglen` [s]."""
 
     network: Network
     times: np.ndarray  # (time,), the middle of each segment [s]
     on: np.ndarray  # (time, detector): who has data there. Someone always has
     freqs: np.ndarray  # (freq,) [Hz]
     seglen: float
-    span: float
+    spans: np.ndarray  # (time,). They differ only around the gaps of a lone detector that does not spin
     margin: float = 0.0  # the data [s] that the whitening filter uses up on each side
 
     @property
+    def span(self) -> float:
+        """That of all segments [s] or, where they differ, its root mean square over the data."""
+        return float(np.sqrt(np.average(self.spans**2, weights=self.spans)) if np.ptp(self.spans) else self.spans[0])
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The independent measurements that one bin of each segment is worth, (time,): 1 at most."""
+        return self.spans / self.seglen
+
+    @property
     def weight(self) -> float:
-        """The independent measurements that one time and frequency are worth: 1, or just under."""
+        """The same for a segment of `span`."""
         return self.span / self.seglen
 
     @property
     def grid(self) -> Grid:
         """All segments and frequency bins."""
-        return Grid(self.network, Epochs.at(self.times, self.on), self.freqs, self.span)
+        spans = self.spans if np.ptp(self.spans) else None
+        return Grid(self.network, Epochs.at(self.times, self.on), self.freqs, self.span, spans=spans)
 
     def few_nodes(self, times: int = 24, freqs: int = 100) -> tuple[Grid, np.ndarray]:
         """A grid of about so many `times` and `freqs`, and weights (time, freq) that stand for a sum over all data."""
@@ -97,18 +108,36 @@ def _observing(network: Network, times: np.ndarray, reach: float) -> np.ndarray:
     return on
 
 
-def _covered(network: Network, times: np.ndarray, reach: float, stretches: Sequence[np.ndarray]) -> np.ndarray:
-    """Whether one of each detector's `stretches` holds everything within `reach` [s] of each of the `times`."""
+def _too_broken(detector: Detector, longest: float, needed: float) -> InputError:
+    return InputError(
+        f"the longest unbroken data of {detector.name} last {longest:.3g} s, and hold no segment "
+        f"with the margins of its filter, {needed:.3g} s in all. Lower seglen or raise fmin"
+    )
+
+
+def _covered(network: Network, times: np.ndarray, reach: np.ndarray, stretches: Sequence[np.ndarray]) -> np.ndarray:
+    """Whether one of each detector's `stretches` holds everything within the `reach` [s] of each of the `times`."""
     on = np.empty((len(times), len(stretches)), bool)
     for k, (detector, (starts, ends)) in enumerate(zip(network.detectors, map(np.transpose, stretches), strict=True)):
         latest = np.searchsorted(starts, times - reach, "right") - 1
         on[:, k] = (latest >= 0) & (times + reach <= ends[latest])
         if not on[:, k].any():
-            raise InputError(
-                f"the longest unbroken data of {detector.name} last {np.max(ends - starts):.3g} s, and hold no segment "
-                f"with the margins of its filter, {2 * reach:.3g} s in all. Lower seglen or raise fmin"
-            )
+            raise _too_broken(detector, np.max(ends - starts), 2 * reach.min())
     return on
+
+
+def _shared_out(runs: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first sample and the size of segments, of up to `length`, that share each of the `runs` (run, 2) equally."""
+    counts = -(-(sizes := np.diff(runs)[:, 0]) // length)
+    filled, within = np.repeat(sizes // counts, counts), np.concatenate([np.arange(count) for count in counts])
+    return np.repeat(runs[:, 0], counts) + filled * within, filled
+
+
+def _usable(detector: Detector, runs: np.ndarray, margin: int, least: float, fs: float) -> np.ndarray:
+    """The `runs` (run, 2) of samples without the filter's `margin`, as far as the `least` number is left."""
+    if not (enough := np.diff(runs)[:, 0] - 2 * margin >= least).any():
+        raise _too_broken(detector, np.diff(runs).max() / fs, (least + 2 * margin) / fs)
+    return runs[enough] + [margin, -margin]
 
 
 def plan_tiling(
@@ -123,8 +152,9 @@ def plan_tiling(
 ) -> Tiling:
     """The tiling of `duration` [s] of data from `start` [s], sampled at `fs` [Hz], for `fmin` to `fmax` [Hz].
 
-    The segments share the usable samples equally. Each detector has data in its `stretches` (stretch, 2), from a first
-    to a last time [s], or else whenever its orbit lets it observe.
+    Each detector has data in its `stretches` (stretch, 2), from a first to a last time [s], or else whenever its orbit
+    lets it observe. The segments of a lone detector that does not spin share the usable samples of each stretch
+    equally. Any others share the whole period, and a detector is off in those that touch one of its gaps.
     """
     if fmin < fmax > fs / 2 * (1 + 1e-9):
         raise InputError(f"fmax = {fmax:g} Hz is above the Nyquist frequency, {fs / 2:g} Hz. Lower fmax or raise fs")
@@ -136,16 +166,21 @@ def plan_tiling(
             f"duration = {duration:g} s holds fewer than {2 * FILTER_CYCLES} periods of fmin = {fmin:g} Hz. "
             "Raise duration or fmin"
         )
-    length, margin = round(seglen * fs), filter_length(duration, fs, seglen, fmin) // 2
+    first, length, runs = network.detectors[0], round(seglen * fs), np.array([[0, round(duration * fs)]])
+    if stretches and len(stretches) == 1 and not first.orbit.spin_rate:
+        runs = np.rint((stretches[0] - start) * fs).astype(int) + np.array([0, 1])
+    unbroken = np.average(np.diff(runs), weights=np.diff(runs)) / fs  # the run in which a typical sample lies
+    margin = filter_length(duration, fs, seglen, fmin, unbroken) // 2
+    least = min(length / 2, 2 * fs / fmin)
+    runs = _usable(first, runs, margin, least, fs)
+    if len(runs) > 1:  # or short runs would be mostly padding
+        length = min(length, int(max(2 * least, np.average(np.diff(runs), weights=np.diff(runs)))))
     freqs = _bins(network, np.fft.rfftfreq(length, 1 / fs)[: (length + 1) // 2], fmin, fmax)  # the Nyquist bin is real
-    usable = round(duration * fs) - 2 * margin
-    count = -(-usable // length)
-    filled = usable // count
-    times = start + (margin + filled * np.arange(count) + (filled - 1) / 2) / fs
-    reach = (margin + filled / 2 - 1) / fs
-    on = _observing(network, times, reach) if stretches is None else _covered(network, times, reach, stretches)
+    firsts, filled = _shared_out(runs, length)
+    times, reach = start + (firsts + (filled - 1) / 2) / fs, (margin + filled / 2 - 1) / fs
+    on = _observing(network, times, reach[0]) if stretches is None else _covered(network, times, reach, stretches)
     used = on.any(axis=1)
-    return Tiling(network, times[used], on[used], freqs, length / fs, filled / fs, margin / fs)
+    return Tiling(network, times[used], on[used], freqs, length / fs, filled[used] / fs, margin / fs)
 
 
 def ideal_tiling(network: Network, start: float, duration: float, seglen: float, fmin: float, fmax: float) -> Tiling:
@@ -154,4 +189,4 @@ def ideal_tiling(network: Network, start: float, duration: float, seglen: float,
     freqs = _bins(network, np.arange(1, int(fmax * seglen) + 2) / seglen, fmin, fmax)
     times = start + (np.arange(int(duration / seglen + 1e-9)) + 0.5) * seglen
     used = (on := _observing(network, times, seglen / 2)).any(axis=1)
-    return Tiling(network, times[used], on[used], freqs, seglen, seglen)
+    return Tiling(network, times[used], on[used], freqs, seglen, np.full(used.sum(), seglen))

@@ -4,6 +4,7 @@ The filter is designed from the series itself. Its response is divided out again
 how little leaks, and not the level of a spectrum. Frequencies here are in cycles per sample.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,17 +16,19 @@ from scipy import fft
 FILTER_CYCLES = 4
 """The filter lasts at least this many periods of the lowest frequency. That much is lost, half at each end."""
 
+_PIECES = 48  # of the data, from which its spectrum is estimated
 _NULL_FLOOR = 0.005  # TDI nulls are filled in down to this share of the power around them
 
 
-def filter_length(duration: float, fs: float, seglen: float, fmin: float) -> int:
+def filter_length(duration: float, fs: float, seglen: float, fmin: float, unbroken: float) -> int:
     """The odd number of taps for `duration` [s] of data at `fs` [Hz], in segments of `seglen` [s], from `fmin` [Hz].
 
     A longer filter whitens further below the band. That matters where the band starts in one of the first bins, and
-    where long data make small leaks significant. It may take half a percent of the series.
+    where long data make small leaks significant. It may take half a percent of the series, and 3% of the
+    `unbroken` [s] between two gaps.
     """
     wanted = 2 * FILTER_CYCLES * max(1, 20 / (fmin * seglen))
-    cycles = max(FILTER_CYCLES, min(wanted, 0.005 * duration * fmin))
+    cycles = max(FILTER_CYCLES, min(wanted, 0.005 * duration * fmin, 0.03 * unbroken * fmin))
     return 2 * round(cycles * fs / fmin / 2) + 1
 
 
@@ -35,12 +38,17 @@ def design_frequencies(taps: int) -> np.ndarray:
     return np.maximum(freqs, freqs[1] / 4)
 
 
-def _excess(channel: np.ndarray, freqs: np.ndarray, nominal: np.ndarray, lowest: float) -> np.ndarray:
+def _excess(runs: Sequence[np.ndarray], freqs: np.ndarray, nominal: np.ndarray, lowest: float) -> np.ndarray:
     """A smooth estimate, to a factor, of the spectrum over the `nominal` one at `freqs`, from `lowest` upwards."""
-    length = min(channel.size, fft.next_fast_len(round(16 / lowest), real=True))
-    starts = np.linspace(0, channel.size - length, min(48, 4 * channel.size // length - 3)).astype(int)
-    window, measured = np.kaiser(length, 20), fft.rfftfreq(length)
-    pieces = (channel[start : start + length] for start in starts)
+    sizes = [run.size for run in runs]
+    length = min(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"), fft.next_fast_len(round(16 / lowest), True))
+    pieces = [
+        run[start : start + length]
+        for run in runs
+        for start in np.linspace(0, run.size - length, np.clip(4 * run.size // length - 3, 0, _PIECES)).astype(int)
+    ]
+    pieces = pieces[:: -(-len(pieces) // _PIECES)]
+    window, measured = np.kaiser(length, 20) / max(np.abs(piece).max() for piece in pieces), fft.rfftfreq(length)
     power = sum(np.abs(fft.rfft((piece - piece.mean()) * window)) ** 2 for piece in pieces)
 
     edges = np.geomspace(lowest, 0.5, 2 + int(3 * np.log(0.5 / lowest)))[:-1]
@@ -65,16 +73,14 @@ class Whitener:
     output: np.ndarray  # to a factor, at the `design_frequencies`
 
     @classmethod
-    def design(cls, channel: np.ndarray, size: int, envelope: np.ndarray, null_depth: np.ndarray) -> Self:
-        """A filter of `size` taps that whitens `channel` (sample,), down to about two periods in its own length.
+    def design(cls, runs: Sequence[np.ndarray], size: int, envelope: np.ndarray, null_depth: np.ndarray) -> Self:
+        """A filter of `size` taps that whitens the `runs` (sample,) of a channel, down to two periods in its length.
 
         The nominal spectrum, at the `design_frequencies`, is a smooth `envelope` times the `null_depth` of TDI.
         """
         freqs, lowest = design_frequencies(size), 2 / size
         envelope = envelope / envelope.max()
-        envelope = envelope * _excess(
-            channel / np.abs(channel).max(), freqs, envelope * (null_depth + _NULL_FLOOR), lowest
-        )
+        envelope = envelope * _excess(runs, freqs, envelope * (null_depth + _NULL_FLOOR), lowest)
         gain = (envelope * (null_depth + _NULL_FLOOR)) ** -0.5 * freqs**4 / (freqs**4 + (lowest / 2) ** 4)
         position = np.linspace(-1, 1, size + 2)[1:-1]
         taps = np.roll(fft.irfft(gain / gain.max()), size // 2)[:size] * (1 - position**4) ** 4
@@ -94,7 +100,7 @@ class Whitener:
         filtered = fft.irfft(fft.rfft(blocks) * fft.rfft(self.taps, length), length)
         return filtered[:, size - 1 :].ravel()[:count]
 
-    def response(self, bins: np.ndarray, length: int, filled: int) -> np.ndarray:
+    def response(self, bins: np.ndarray, length: int, filled: float) -> np.ndarray:
         """The factor on the amplitudes in `bins`, when `filled` filtered samples are transformed at `length`.
 
         It includes the little that leaks where the output is not white: just below the band, and at TDI nulls.

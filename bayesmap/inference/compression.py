@@ -18,7 +18,6 @@ from bayesmap.inference.likelihood import Likelihood, row_blocks
 from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.hermitian import cholesky, pack, unpack, whiten
 from bayesmap.instrument.interpolation import MOST_NODES, gauss_nodes
-from bayesmap.instrument.network import gauss_epochs
 
 Reference = Callable[[Grid], np.ndarray]
 """A packed covariance near that of the data, on any grid."""
@@ -71,16 +70,14 @@ class Compressor:
         detectors, (scale, to_freqs) = full.network.detectors, _stretched(full)
         steady = len(detectors) == 1 and all(component.is_steady for component in exact.model.components)
         counts = (1, 0, 0) if steady else (max(1, nodes.times / 5), nodes.times * 4 / 5, nodes.spins)
-        in_time = gauss_epochs(detectors, full.epochs, *counts)
+        grid, in_time = full.on_nodes(*counts)
         on_scale, in_freq = gauss_nodes(scale, nodes.freqs)
 
         def project(values: np.ndarray) -> np.ndarray:
             values = in_time.project(values)
             return values if in_freq is None else values @ in_freq.T
 
-        grid = replace(
-            full, epochs=in_time.nodes, freqs=to_freqs(on_scale), tolerance=max(10.0**-nodes.digits, full.tolerance)
-        )
+        grid = replace(grid, freqs=to_freqs(on_scale), tolerance=max(10.0**-nodes.digits, full.tolerance))
         root, weights = cholesky(self.reference(grid)), project(exact.weights)
         power = pack(root @ unpack(project(self._whitened)) @ root.conj().mT)
         logdet = 2 * np.log(np.diagonal(root, axis1=-2, axis2=-1).real).sum(axis=-1)

@@ -68,11 +68,11 @@ class Likelihood:
         if [d.name for d in model.detectors] != [d.name for d in tiling.network.detectors]:
             raise InputError("the model and the data must have the same detectors, in the same order")
         grid, nominal = tiling.grid, tiling.network.noise_covariance(tiling.freqs)
-        weights = np.full(amplitudes.shape[:2], tiling.weight)
+        weights = np.outer(tiling.weights, np.ones(len(tiling.freqs)))
         power = np.empty(nominal.shape[1:] + amplitudes.shape[:2])
         for rows in row_blocks(weights):
             measured = pack(amplitudes[rows, :, :, None] * amplitudes[rows, :, None].conj())
-            power[:, :, rows] = tiling.weight * np.where(grid.at(rows).mask, measured, pack(nominal[None]))
+            power[:, :, rows] = weights[rows] * np.where(grid.at(rows).mask, measured, pack(nominal[None]))
         absent = 3 * np.sum(~tiling.on * weights.sum(axis=1, keepdims=True))  # their stand-ins must add nothing
         offset = weights.sum(axis=0) @ np.linalg.slogdet(nominal / np.pi)[1] + absent * (1 + np.log(np.pi))
         return cls(model, grid, power, weights, float(offset))

@@ -11,7 +11,7 @@ from bayesmap.arrays import Array, jax
 from bayesmap.instrument.baseline import Baseline, Patch
 from bayesmap.instrument.bases import Basis, Harmonics, Points, RingResponse
 from bayesmap.instrument.detector import Detector
-from bayesmap.instrument.network import Epochs, Network, gauss_epochs, pairwise
+from bayesmap.instrument.network import Epochs, Network, Quadrature, gauss_epochs, pairwise
 from bayesmap.instrument.response import EXACT, SkyResponse, band_limit, sky_response
 from bayesmap.instrument.tdi import AET, TDI, XYZ_TO_AET, spun
 from bayesmap.parallel import in_parallel
@@ -77,6 +77,7 @@ class Grid:
     freqs: np.ndarray  # (freq,) [Hz], rising
     span: float = 0.0  # of the segments [s], over which the response is averaged
     tolerance: float = EXACT  # the relative size of what the response may leave out
+    spans: np.ndarray | None = None  # (time,) [s], where gaps make them differ. Any other moment has `span`
 
     @property
     def mask(self) -> np.ndarray:
@@ -86,12 +87,27 @@ class Grid:
 
     def at(self, rows: np.ndarray | slice) -> "Grid":
         """The same grid at some of its moments."""
-        return replace(self, epochs=self.epochs[rows])
+        return replace(self, epochs=self.epochs[rows], spans=None if self.spans is None else self.spans[rows])
+
+    @property
+    def shares(self) -> np.ndarray:
+        """What each moment counts for, (time,), against a segment of `span`."""
+        return np.ones(len(self.epochs)) if self.spans is None else self.spans / self.span
+
+    @property
+    def own_spans(self) -> ArrayLike:
+        """That of each moment [s], or one for all."""
+        return self.span if self.spans is None else self.spans
+
+    def on_nodes(self, least: float, yearly: float, harmonics: int) -> tuple["Grid", Quadrature]:
+        """The grid at the nodes of `gauss_epochs`, and that rule."""
+        rule = gauss_epochs(self.network.detectors, self.epochs, self.shares, least, yearly, harmonics)
+        return replace(self, epochs=rule.nodes, spans=None), rule
 
     def few_times(self, count: int, tolerance: float = 1e-5) -> tuple["Grid", np.ndarray]:
-        """The grid at about `count` moments a year, and their weights (time,) that stand for a sum over all."""
-        rule = gauss_epochs(self.network.detectors, self.epochs, count / 3, 2 * count / 3, 0)
-        return replace(self, epochs=rule.nodes, tolerance=tolerance), rule.project(np.ones((len(self.epochs), 1)))[:, 0]
+        """The grid at about `count` moments a year, and their weights (time,) that stand for a sum of all `shares`."""
+        grid, rule = self.on_nodes(count / 3, 2 * count / 3, 0)
+        return replace(grid, tolerance=tolerance), rule.project(self.shares[:, None])[:, 0]
 
     def baseline(self, pair: Pair) -> Baseline:
         """Of a pair."""
@@ -132,7 +148,7 @@ class Grid:
     def own_response(self, k: int, skies: np.ndarray) -> SkyResponse:
         """That of one of the `plain` detectors, to skies with the real multipoles (sky, mode)."""
         detector, tdi = self.network.detectors[k], self.network.tdis[k]
-        return sky_response(detector, self.epochs.times, self.freqs, skies, tdi, self.span)
+        return sky_response(detector, self.epochs.times, self.freqs, skies, tdi, self.own_spans)
 
     def _ring_block(self, pair: Pair, lmax: int) -> Callable[[Array], Array]:
         baseline, epochs, fmax = self.baseline(pair), self._epochs_of(pair), self.freqs.max()

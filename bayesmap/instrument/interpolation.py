@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from numpy.typing import ArrayLike
 from scipy.linalg import eigh_tridiagonal
 from scipy.special import spherical_jn
 
@@ -34,10 +35,11 @@ def circle_nodes(angles: np.ndarray, harmonics: int) -> tuple[np.ndarray, np.nda
     return nodes, np.mean([np.cos(h * apart) for h in range(-harmonics, harmonics + 1)], axis=0)
 
 
-def gauss_nodes(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray | None]:
+def gauss_nodes(points: np.ndarray, count: int, shares: ArrayLike = 1.0) -> tuple[np.ndarray, np.ndarray | None]:
     """The `count` nodes of Gaussian quadrature for a sum over `points`, and their Lagrange polynomials (node, point).
 
-    With that many distinct points or fewer, the nodes are those points. The polynomials are None for the identity.
+    The terms of the sum have the positive `shares` (point,). With that many distinct points or fewer, the nodes are
+    those points. The polynomials are None for the identity.
     """
     distinct, which = np.unique(points, return_inverse=True)
     if count > MOST_NODES or count >= points.size:
@@ -46,11 +48,12 @@ def gauss_nodes(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray 
         return distinct, (which == np.arange(distinct.size)[:, None]).astype(float)
     centre, scale = points.mean(), np.ptp(points)
     x = (points - centre) / scale
-    basis = np.ones((count, x.size)) / np.sqrt(x.size)
+    basis = np.ones((count, x.size)) * np.sqrt(shares)
+    basis /= np.linalg.norm(basis[0])
     for k in range(1, count):  # the orthonormal polynomials, by the Lanczos recurrence
         basis[k] = x * basis[k - 1]
         for _ in range(2):
             basis[k] -= basis[:k] @ basis[k] @ basis[:k]
         basis[k] /= np.linalg.norm(basis[k])
     nodes, vectors = eigh_tridiagonal(basis**2 @ x, (basis[:-1] * basis[1:]) @ x)
-    return centre + scale * nodes, np.sqrt(x.size) * (vectors * vectors[0]).T @ basis
+    return centre + scale * nodes, (vectors * vectors[0]).T @ basis / basis[0]

@@ -142,9 +142,9 @@ class Quadrature:
 
 
 def gauss_epochs(
-    detectors: Sequence[Detector], epochs: Epochs, least: float, yearly: float, harmonics: int
+    detectors: Sequence[Detector], epochs: Epochs, shares: np.ndarray, least: float, yearly: float, harmonics: int
 ) -> Quadrature:
-    """Gaussian quadrature for a sum over `epochs`, with positive weights.
+    """Gaussian quadrature for a sum over `epochs` with these `shares` (time,). Its weights are positive.
 
     Each stretch with the same detectors gets the `least` number of nodes, and `yearly` more for a year of its length.
     Each node is repeated for so many `harmonics` of any spin.
@@ -154,12 +154,12 @@ def gauss_epochs(
     for index, on in enumerate(patterns):
         alike = np.flatnonzero(which == index)
         for rows in (alike[stretch] for stretch in stretches(slow[alike])):
-            times, weights = gauss_nodes(slow[rows], int(least + yearly * np.ptp(slow[rows]) / YEAR))
+            times, weights = gauss_nodes(slow[rows], int(least + yearly * np.ptp(slow[rows]) / YEAR), shares[rows])
             nodes = Epochs.at(times, np.tile(on, (len(times), 1)))
             for k, rate in enumerate(detector.orbit.spin_rate for detector in detectors):
                 if rate and on[k] and harmonics and weights is not None:
                     nodes, weights = with_spin_nodes(nodes, weights, epochs.clocks[rows, k], k, rate, harmonics)
-            if weights is None or len(nodes) >= len(rows) or weights.sum(axis=1).min() <= 0:
+            if weights is None or len(nodes) >= len(rows) or (weights @ shares[rows]).min() <= 0:
                 nodes, weights = epochs[rows], None
             parts.append(nodes)
             functions.append((rows, weights))

@@ -108,13 +108,30 @@ def _multipole_table(detector: Detector, tdi: TDI, freqs: tuple[float, ...], lma
     return np.ascontiguousarray(np.moveaxis(np.concatenate(table, axis=2), -1, 0))
 
 
-def _interpolation(points: np.ndarray, phase_rate: float) -> tuple[np.ndarray, np.ndarray | None]:
-    """Nodes that fix, to rounding, a function whose phase turns no faster than `phase_rate`.
+def _node_count(points: np.ndarray, phase_rate: float) -> int:
+    """How many nodes fix, to rounding, a function of the `points` whose phase turns no faster than `phase_rate`."""
+    return 24 + int(1.5 * phase_rate * np.ptp(points) / 2)
 
-    Returns them with the matrix (node, point) that interpolates, or the `points` and None where those are fewer.
-    """
-    count = 24 + int(1.5 * phase_rate * np.ptp(points) / 2)
-    return (points, None) if len(points) <= count else chebyshev_nodes(points, count)
+
+def _frequency_nodes(freqs: np.ndarray, phase_rate: float) -> tuple[np.ndarray, np.ndarray | None]:
+    """Nodes [Hz], and the matrix (node, freq) that interpolates; or the `freqs` and None where those are fewer."""
+    count = _node_count(freqs, phase_rate)
+    return (freqs, None) if len(freqs) <= count else chebyshev_nodes(freqs, count)
+
+
+def segment_moments(times: np.ndarray, span: ArrayLike, phase_rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Moments (offset, time) [s] and shares (offset,) that average over `span` [s] around each of the `times`."""
+    offsets, shares = legendre.leggauss(int(np.ceil(1 + phase_rate * np.max(span))))
+    return times + offsets[:, None] * np.divide(span, 2), shares / 2
+
+
+def _time_nodes(times: np.ndarray, span: ArrayLike, phase_rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes [s], and the matrix (node, time) from there to the mean over `span` [s] around each of the `times`."""
+    moments, shares = segment_moments(times, span, phase_rate)
+    if moments.size <= (count := _node_count(moments, phase_rate)):
+        return moments.ravel(), np.kron(shares[:, None], np.eye(len(times)))
+    nodes, polynomials = chebyshev_nodes(moments, count)
+    return nodes, shares @ polynomials
 
 
 @pytree
@@ -150,18 +167,16 @@ class SkyResponse:
 
 
 def sky_response(
-    detector: Detector, times: np.ndarray, freqs: np.ndarray, skies: np.ndarray, tdi: TDI = XYZ, span: float = 0.0
+    detector: Detector, times: np.ndarray, freqs: np.ndarray, skies: np.ndarray, tdi: TDI = XYZ, span: ArrayLike = 0.0
 ) -> SkyResponse:
     """The response to `skies` (sky, mode), real ecliptic multipoles, averaged over `span` [s] around each time."""
     lmax, orbit = lmax_of(skies.shape[-1]), detector.orbit
     turn_rate = 2 * lmax * 2 * np.pi / orbit.period  # the triangle's normal goes round, and it spins about that
-    time_nodes, to_times = _interpolation(orbit.fold(times), turn_rate)
-    offsets, shares = legendre.leggauss(int(np.ceil(1 + turn_rate * span)))
-    views = sum(
-        share / 2 * seen_from(orbit.axes(time_nodes + offset * span / 2), skies)
-        for offset, share in zip(offsets, shares, strict=True)
-    )
-    freq_nodes, to_freqs = _interpolation(freqs, 3 * detector.arm_phase(np.ones(1))[0])
+    time_nodes, to_times = _time_nodes(orbit.fold(times), span, turn_rate)
+    views = seen_from(orbit.axes(time_nodes), skies)
+    if len(times) <= len(time_nodes):
+        views, to_times = np.tensordot(to_times.T, views, axes=1), None
+    freq_nodes, to_freqs = _frequency_nodes(freqs, 3 * detector.arm_phase(np.ones(1))[0])
     table = _multipole_table(detector, tdi.as_michelson(), tuple(freq_nodes), lmax)
     gain = np.abs(tdi.transfer(detector.arm_phase(freqs))) ** 2
     return SkyResponse(np.ascontiguousarray(np.swapaxes(views, 0, 1)), table, to_times, to_freqs, gain)

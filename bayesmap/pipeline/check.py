@@ -19,7 +19,7 @@ def _resources(seconds: float, gigabytes: float) -> str:
 def _cost(problem: Problem) -> str:
     """A rough forecast for two cores, scaled from the runs in ``docs/performance.md``."""
     config, ndim, tiling = problem.data.config, problem.model.ndim, problem.tiling
-    samples, bins = len(tiling.times) * tiling.span * (config.params.fs or 0), len(tiling.times) * len(tiling.freqs)
+    samples, bins = tiling.spans.sum() * (config.params.fs or 0), len(tiling.times) * len(tiling.freqs)
     if (run := config.run_params).sampler == "nuts":
         points = max(4.0 * (run.ess or 400), (run.chains or 4) * (run.draws or 0))
         calls = 2e4 + 350 * ndim + 10 * points
@@ -43,7 +43,7 @@ def _map_comments(problem: MapProblem) -> list[str]:
         ratios = baseline_ratios(data.injection, tiling, data.nside)
         comments += ["expected signal-to-noise ratio: " + ", ".join(f"{name} {x:.4g}" for name, x in ratios.items())]
     bins, pairs = len(tiling.times) * len(tiling.freqs), len(tiling.network.pairs)
-    fringes = pairs * (0.1 + 9 * tiling.freqs[-1]) * min(1, 0.1 + len(tiling.times) * tiling.span / YEAR)
+    fringes = pairs * (0.1 + 9 * tiling.freqs[-1]) * min(1, 0.1 + tiling.spans.sum() / YEAR)
     fisher = 8e-6 * size**2 * (5 if data.config.map.basis == "pixel" else 1)
     seconds = 8 + fringes * (10 + fisher) + 3e-7 * bins * pairs * (2 + (data.config.map.realisations or 1))
     return [*comments, f"cost: roughly {_resources(seconds, 0.7 + 2e-7 * bins * pairs + 2e-7 * size**2)}"]
