@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from bayesmap.data.balancing import recombined
 from bayesmap.data.series import TimeSeries
 from bayesmap.data.tiling import Tiling, plan_tiling
 from bayesmap.data.whitening import Whitener, design_frequencies
@@ -38,7 +39,7 @@ def _nominal_spectra(series: TimeSeries, taps: int) -> tuple[np.ndarray, np.ndar
 
 
 def _gains(whitener: Whitener, bins: np.ndarray, length: int, filled: np.ndarray) -> np.ndarray:
-    """`Whitener.response` for each segment, (time, freq). It depends so little on their size that like ones share it."""
+    """`Whitener.response` for each segment, (time, freq). Those within 10% in size can share it."""
     _, first, which = np.unique(np.rint(10 * np.log(filled)), return_index=True, return_inverse=True)
     return np.array([whitener.response(bins, length, size) for size in filled[first]])[which]
 
@@ -109,7 +110,8 @@ def cut(series: Sequence[TimeSeries], tiling: Tiling) -> Segments:
     spectra = np.zeros((len(tiling.times), len(tiling.freqs), tiling.network.size), complex)
 
     def fill(k: int) -> None:
-        spectra[tiling.on[:, k], :, channels(k)] = _spectra(series[k].as_aet(), tiling, tiling.on[:, k])
+        own, rows = recombined(series[k], tiling.network.tdis[k]), tiling.on[:, k]
+        spectra[rows, :, channels(k)] = _spectra(own, tiling, rows)
 
     list(in_parallel(fill, range(len(series))))
     return Segments(tiling, spectra)

@@ -12,6 +12,7 @@ from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.interpolation import gauss_nodes
 from bayesmap.instrument.network import Epochs, Network
+from bayesmap.instrument.tdi import EQUAL_ARMS
 
 NULL_DEPTH = 0.02
 """Frequencies so near a TDI null that less than this share of the power is left are not analysed."""
@@ -80,7 +81,9 @@ def _bins(network: Network, freqs: np.ndarray, fmin: float, fmax: float) -> np.n
     """Those of the `freqs` [Hz] that lie in the band, and away from the TDI nulls of all detectors."""
     freqs = freqs[(freqs >= fmin * (1 - 1e-9)) & (freqs <= fmax * (1 + 1e-9))]
     for detector, tdi in network:
-        freqs = freqs[tdi.null_depth(detector.arm_phase(freqs)).min(axis=0) > NULL_DEPTH]
+        arms = detector.arms(detector.orbit.survey()) if detector.orbit.flexes else EQUAL_ARMS
+        for arm in np.unique(np.linspace(arms.min(), arms.max(), 9)):  # the nulls move with them
+            freqs = freqs[tdi.null_depth(arm * detector.arm_phase(freqs)).min(axis=0) > NULL_DEPTH]
     if not freqs.size:
         raise InputError(
             f"no frequency bin from fmin = {fmin:g} to fmax = {fmax:g} Hz lies away from the TDI nulls. "
@@ -97,6 +100,16 @@ def never_on(detector: Detector, start: float) -> InputError:
         f"{detector.name} is off throughout, or on for less than a segment. It is next switched on at "
         f"t = {switched_on[0]:.6g} s. Set tstart to that, raise duration or lower seglen"
     )
+
+
+def refuse_unknown_orbit(detector: Detector, start: float, duration: float) -> None:
+    """Raise an error unless the orbit is known for `duration` [s] from `start` [s]."""
+    first, last = detector.orbit.known
+    if start < first - 1 or start + duration > last + 1:
+        raise InputError(
+            f"the orbit is known from t = {first:.12g} to {last:.12g} s, but the data last from {start:.12g} to "
+            f"{start + duration:.12g} s. Give an orbit on the data's clock, or change tstart or duration"
+        )
 
 
 def _observing(network: Network, times: np.ndarray, reach: float) -> np.ndarray:
@@ -159,6 +172,8 @@ def plan_tiling(
     if fmin < fmax > fs / 2 * (1 + 1e-9):
         raise InputError(f"fmax = {fmax:g} Hz is above the Nyquist frequency, {fs / 2:g} Hz. Lower fmax or raise fs")
     _check_band(duration, seglen, fmin, fmax)
+    for detector in network.detectors:
+        refuse_unknown_orbit(detector, start, duration)
     if fmin * seglen < 1 - 1e-9:
         raise InputError(f"fmin = {fmin:g} Hz is below 1/seglen = {1 / seglen:g} Hz. Raise fmin or seglen")
     if fmin * duration < 2 * FILTER_CYCLES:

@@ -68,7 +68,8 @@ class Compressor:
         """The likelihood on these `nodes`."""
         exact, full = self.exact, self.exact.grid
         detectors, (scale, to_freqs) = full.network.detectors, _stretched(full)
-        steady = len(detectors) == 1 and all(component.is_steady for component in exact.model.components)
+        rigid = len(detectors) == 1 and not full.network.flexes
+        steady = rigid and all(component.is_steady for component in exact.model.components)
         counts = (1, 0, 0) if steady else (max(1, nodes.times / 5), nodes.times * 4 / 5, nodes.spins)
         grid, in_time = full.on_nodes(*counts)
         on_scale, in_freq = gauss_nodes(scale, nodes.freqs)

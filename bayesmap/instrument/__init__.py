@@ -4,9 +4,9 @@ from bayesmap.instrument.bases import Harmonics, Points
 from bayesmap.instrument.constants import YEAR
 from bayesmap.instrument.detector import Detector, LinkNoise
 from bayesmap.instrument.grid import cross_response
-from bayesmap.instrument.missions import DETECTORS, LISA, TAIJI, TAIJI_C, TAIJI_M, TIANQIN
+from bayesmap.instrument.missions import DETECTORS, LISA, LISA_KEPLERIAN, TAIJI, TAIJI_C, TAIJI_M, TIANQIN
 from bayesmap.instrument.network import Network
-from bayesmap.instrument.orbits import Geocentric, Heliocentric, Orbit, Stationary
+from bayesmap.instrument.orbits import Geocentric, Heliocentric, Keplerian, Orbit, Stationary, Tabulated
 from bayesmap.instrument.response import band_limit, harmonic_response, point_response, sky_response
 from bayesmap.instrument.tdi import AET, MICHELSON, TDI, XYZ
 
@@ -14,6 +14,7 @@ __all__ = [
     "AET",
     "DETECTORS",
     "LISA",
+    "LISA_KEPLERIAN",
     "MICHELSON",
     "TAIJI",
     "TAIJI_C",
@@ -26,11 +27,13 @@ __all__ = [
     "Geocentric",
     "Harmonics",
     "Heliocentric",
+    "Keplerian",
     "LinkNoise",
     "Network",
     "Orbit",
     "Points",
     "Stationary",
+    "Tabulated",
     "band_limit",
     "cross_response",
     "harmonic_response",

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesmap.instrument.constants import SPEED_OF_LIGHT
-from bayesmap.instrument.orbits import Orbit, Stationary
-from bayesmap.instrument.tdi import REVERSED, TDI
+from bayesmap.instrument.orbits import Orbit, Stationary, arm_lengths
+from bayesmap.instrument.tdi import ARM_OF, EQUAL_ARMS, REVERSED, TDI
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class TianQinNoise(LinkNoise):
 
 @dataclass(frozen=True)
 class Detector:
-    """Three spacecraft on an `orbit`, `arm_length` [m] apart."""
+    """Three spacecraft on an `orbit`, nominally `arm_length` [m] apart."""
 
     name: str
     arm_length: float
@@ -52,19 +53,26 @@ class Detector:
         """u = 2πfL/c [rad] at `freqs` [Hz]."""
         return 2 * np.pi * freqs * self.arm_length / SPEED_OF_LIGHT
 
-    def noise_mixing(self, freqs: np.ndarray, tdi: TDI) -> np.ndarray:
-        """How the six position and the six test-mass noises enter the channels, (2, freq, channel, source)."""
-        u = self.arm_phase(freqs)
-        links = tdi.mixing(u)
-        # A test mass enters the link that ends on it, and one light travel time later the link that starts from it.
-        return np.stack([links, links + np.exp(-1j * u)[:, None, None] * links[..., REVERSED]])
+    def arms(self, times: np.ndarray) -> np.ndarray:
+        """The arms over their nominal length, (time, arm), at `times` [s]."""
+        return arm_lengths(self.orbit.positions(times)) / self.arm_length
 
-    def noise_templates(self, freqs: np.ndarray, tdi: TDI) -> np.ndarray:
-        """The noise covariance for N_p = 1 and for N_a = 1, (2, freq, channel, channel), at `freqs` [Hz]."""
-        mixing = self.noise_mixing(freqs, tdi)
-        return self.noise.shapes(freqs)[..., None, None] * (mixing @ mixing.conj().mT)
+    def noise_mixing(self, freqs: np.ndarray, tdi: TDI, arms: np.ndarray = EQUAL_ARMS) -> np.ndarray:
+        """How the six position and the six test-mass noises enter the channels, (2, ..., freq, channel, link)."""
+        u = self.arm_phase(freqs)
+        links, lengths = tdi.mixing(u, arms), 1 if arms is EQUAL_ARMS else arms[..., None, None, ARM_OF]
+        # A test mass enters the link that ends on it, and one light travel time later the link that starts from it.
+        return np.stack([links, links + np.exp(-1j * u[:, None, None] * lengths) * links[..., REVERSED]])
+
+    def noise_templates(
+        self, freqs: np.ndarray, tdi: TDI, arms: np.ndarray = EQUAL_ARMS, levels: ArrayLike = 1.0
+    ) -> np.ndarray:
+        """The covariance of each noise, (2, ..., freq, channel, channel), with N_p and N_a at `levels` (2, link)."""
+        mixing = self.noise_mixing(freqs, tdi, arms)
+        powers = self.noise.shapes(freqs)[..., None] * np.broadcast_to(levels, (2, 6))[:, None]
+        return np.einsum("kfl,k...fil->k...fil", powers, mixing) @ mixing.conj().mT
 
     def noise_covariance(self, freqs: np.ndarray, tdi: TDI) -> np.ndarray:
-        """The one-sided noise covariance [1/Hz] at the nominal levels, (freq, channel, channel), at `freqs` [Hz]."""
+        """The one-sided noise covariance [1/Hz] at the nominal levels and arms, (freq, channel, channel)."""
         position, acceleration = self.noise_templates(freqs, tdi)
         return self.noise.position * position + self.noise.acceleration * acceleration

@@ -11,9 +11,12 @@ from bayesmap.arrays import Array, jax
 from bayesmap.instrument.baseline import Baseline, Patch
 from bayesmap.instrument.bases import Basis, Harmonics, Points, RingResponse
 from bayesmap.instrument.detector import Detector
-from bayesmap.instrument.network import Epochs, Network, Quadrature, gauss_epochs, pairwise
+from bayesmap.instrument.flexing import shapes_of
+from bayesmap.instrument.hermitian import pack
+from bayesmap.instrument.interpolation import time_nodes
+from bayesmap.instrument.network import Epochs, Network, Quadrature, channels, gauss_epochs, pairwise
 from bayesmap.instrument.response import EXACT, SkyResponse, band_limit, sky_response
-from bayesmap.instrument.tdi import AET, TDI, XYZ_TO_AET, spun
+from bayesmap.instrument.tdi import AET, EQUAL_ARMS, TDI, XYZ_TO_AET, spun
 from bayesmap.parallel import in_parallel
 from bayesmap.sphere.harmonics import complex_harmonics, n_modes
 
@@ -150,6 +153,25 @@ class Grid:
         detector, tdi = self.network.detectors[k], self.network.tdis[k]
         return sky_response(detector, self.epochs.times, self.freqs, skies, tdi, self.own_spans)
 
+    @cached_property
+    def shapes(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Arms (shape, arm) that stand for all, and their weights (shape, time). Equal arms need none."""
+        if not self.network.flexes:
+            return EQUAL_ARMS, None
+        (detector,), fmax = self.network.detectors, self.freqs.max()
+        shapes, orbit = shapes_of(detector, fmax), detector.orbit
+        rate = shapes.harmonics * 2 * np.pi / orbit.period
+        nodes, to_times = time_nodes(orbit.fold(self.epochs.times), self.own_spans, rate)
+        return detector.arms(shapes.times), shapes.weights(nodes) @ to_times
+
+    def own_noise(self, k: int, levels: np.ndarray) -> np.ndarray:
+        """One detector's `noise_templates` for each of the `shapes`, packed, (2, channel, channel, shape, freq)."""
+        detector, tdi, size = self.network.detectors[k], self.network.tdis[k], self.network.size
+        own = detector.noise_templates(self.freqs, tdi, self.shapes[0], levels).reshape(2, -1, len(self.freqs), 3, 3)
+        templates = np.zeros((2, size, size, *own.shape[1:3]))
+        templates[:, channels(k), channels(k)] = np.moveaxis(pack(own), 2, 0)
+        return templates
+
     def _ring_block(self, pair: Pair, lmax: int) -> Callable[[Array], Array]:
         baseline, epochs, fmax = self.baseline(pair), self._epochs_of(pair), self.freqs.max()
         parts, to_times = [], []
@@ -169,7 +191,8 @@ class Grid:
         blocks = dict(zip(self.baselines, rings, strict=True))
         for k in self.plain:
             response = self.own_response(k, skies := np.eye(n_modes(self.own_degree(k, lmax))))
-            form = (_of_table, response(skies)) if response.size <= TABLE_SIZE else (_of_views, response)
+            small = 9 * len(skies) * len(self.epochs) * len(self.freqs) <= TABLE_SIZE
+            form = (_of_table, response(skies)) if small else (_of_views, response)
             blocks[k, k] = jax.tree_util.Partial(*form)
         return jax.tree_util.Partial(_of_blocks, [None] * len(self.network.detectors), blocks)
 

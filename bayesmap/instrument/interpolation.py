@@ -1,7 +1,7 @@
 """Nodes from which a smooth function can be interpolated, and how many it takes."""
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from numpy.polynomial import chebyshev, legendre
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh_tridiagonal
 from scipy.special import spherical_jn
@@ -26,6 +26,27 @@ def chebyshev_nodes(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
         chebyshev.chebvander(x, count - 1).T for x in (nodes, (points.ravel() - centre) / half_width)
     )
     return centre + half_width * nodes, np.linalg.solve(at_nodes, at_points).reshape(count, *points.shape)
+
+
+def _node_count(points: np.ndarray, phase_rate: float) -> int:
+    """How many nodes fix, to rounding, a function of the `points` whose phase turns no faster than `phase_rate`."""
+    return 24 + int(1.5 * phase_rate * np.ptp(points) / 2)
+
+
+def frequency_nodes(freqs: np.ndarray, phase_rate: float) -> tuple[np.ndarray, np.ndarray | None]:
+    """Nodes [Hz], and the matrix (node, freq) that interpolates; or the `freqs` and None where those are fewer."""
+    count = _node_count(freqs, phase_rate)
+    return (freqs, None) if len(freqs) <= count else chebyshev_nodes(freqs, count)
+
+
+def time_nodes(times: np.ndarray, span: ArrayLike, phase_rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes [s], and the matrix (node, time) from there to the mean over `span` [s] around each of the `times`."""
+    offsets, shares = legendre.leggauss(int(np.ceil(1 + phase_rate * np.max(span))))
+    moments, shares = times + offsets[:, None] * np.divide(span, 2), shares / 2
+    if moments.size <= (count := _node_count(moments, phase_rate)):
+        return moments.ravel(), np.kron(shares[:, None], np.eye(len(times)))
+    nodes, polynomials = chebyshev_nodes(moments, count)
+    return nodes, shares @ polynomials
 
 
 def circle_nodes(angles: np.ndarray, harmonics: int) -> tuple[np.ndarray, np.ndarray]:

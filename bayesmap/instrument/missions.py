@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmap.instrument.detector import Detector, LinkNoise, TianQinNoise
-from bayesmap.instrument.orbits import EARTH_LONGITUDE, Geocentric, Heliocentric
+from bayesmap.instrument.orbits import EARTH_LONGITUDE, Geocentric, Heliocentric, Keplerian
 
 _TIANQIN_ARM = float(np.sqrt(3) * 1e8)
 _J0806 = float(np.radians(120.5)), float(np.radians(-4.7))
 
 LISA = Detector("lisa", 2.5e9, Heliocentric(2.5e9), LinkNoise(position=9e-42, acceleration=3.6e-49))
 """15 pm and 3 fm/s², each per √Hz."""
+
+LISA_KEPLERIAN = replace(LISA, orbit=Keplerian(LISA.arm_length))
+"""With arms that flex."""
 
 TAIJI = Detector(
     "taiji", 3e9, Heliocentric(3e9, 2 * EARTH_LONGITUDE), LinkNoise((8e-12 / 6e9) ** 2, (3e-15 / 6e9) ** 2)

@@ -1,7 +1,7 @@
 """Several detectors as one instrument, and the moments at which it is looked at."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
 
@@ -30,7 +30,8 @@ def pairwise(values: np.ndarray, pair: tuple[int, int]) -> np.ndarray:
 class Network:
     """One or more `detectors`, whose channels follow each other: A, E and T, of the kinds that `tdis` state.
 
-    Those of a detector that spins are steady, as `bayesmap.instrument.tdi.spun` defines it.
+    Those of a detector that spins are steady, as `bayesmap.instrument.tdi.spun` defines it. Those of one that flexes
+    are balanced, and it stands alone.
     """
 
     detectors: tuple[Detector, ...]
@@ -39,15 +40,23 @@ class Network:
     def __post_init__(self) -> None:
         if len({detector.name for detector in self.detectors}) < len(self.detectors):
             raise InputError("a detector is named twice")
+        if self.flexes and len(self.detectors) > 1:
+            raise InputError("only a lone detector can have unequal arms. Analyse it alone, or on its rigid orbit")
 
     @classmethod
     def of(cls, detectors: Sequence[Detector], tdis: TDI | Sequence[TDI] = AET) -> Self:
         """The network of `detectors`, with one kind of channels for each or for all."""
         kinds = [tdis] * len(detectors) if isinstance(tdis, TDI) else tdis
-        return cls(tuple(detectors), tuple(kind.as_aet() for kind in kinds))
+        own = (replace(kind.as_aet(), balanced=d.orbit.flexes) for d, kind in zip(detectors, kinds, strict=True))
+        return cls(tuple(detectors), tuple(own))
 
     def __iter__(self) -> Iterator[tuple[Detector, TDI]]:
         return zip(self.detectors, self.tdis, strict=True)
+
+    @property
+    def flexes(self) -> bool:
+        """Whether any arms differ."""
+        return any(detector.orbit.flexes for detector in self.detectors)
 
     @property
     def size(self) -> int:

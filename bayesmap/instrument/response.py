@@ -4,19 +4,20 @@ For a sky of power P(n), with ∫P = 1, the covariance of the channels is S_h(f)
 γ_IJ = ½ Σ_pol F_I conj(F_J) and n points at the source.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
 from bayesmap.arrays import Array, pytree
 from bayesmap.instrument.constants import SPEED_OF_LIGHT
 from bayesmap.instrument.detector import Detector
+from bayesmap.instrument.flexing import shapes_of
 from bayesmap.instrument.hermitian import pack, unpack
-from bayesmap.instrument.interpolation import chebyshev_nodes, wave_degree
-from bayesmap.instrument.tdi import LINKS, TDI, XYZ
+from bayesmap.instrument.interpolation import frequency_nodes, time_nodes, wave_degree
+from bayesmap.instrument.orbits import arm_lengths
+from bayesmap.instrument.tdi import ARM_OF, EQUAL_ARMS, LINKS, TDI, XYZ
 from bayesmap.sphere.frames import tangents, unit_vector
 from bayesmap.sphere.harmonics import complex_harmonics, lmax_of, n_modes
 from bayesmap.sphere.quadrature import GaussGrid
@@ -73,7 +74,9 @@ def _antenna_products(
     detector: Detector, tdi: TDI, spokes: np.ndarray, freqs: np.ndarray, directions: np.ndarray
 ) -> np.ndarray:
     """γ, (freq, direction, channel, channel), with the spacecraft at `spokes` [m], (craft, xyz)."""
-    patterns = np.moveaxis(antenna_patterns(tdi.mixing(detector.arm_phase(freqs)), spokes, freqs, directions), -1, 1)
+    arms = arm_lengths(spokes) / detector.arm_length if detector.orbit.flexes else EQUAL_ARMS
+    mixing = tdi.mixing(detector.arm_phase(freqs), arms) * arms[ARM_OF]
+    patterns = np.moveaxis(antenna_patterns(mixing, spokes, freqs, directions), -1, 1)
     return 0.5 * patterns @ patterns.conj().mT
 
 
@@ -98,40 +101,39 @@ def band_limit(detector: Detector, fmax: float, tolerance: float = EXACT) -> int
 
 
 @lru_cache(maxsize=8)
-def _multipole_table(detector: Detector, tdi: TDI, freqs: tuple[float, ...], lmax: int) -> np.ndarray:
-    """Real multipoles of γ in the triangle's own axes, packed, (mode, channel, channel, freq)."""
-    grid, triangle = GaussGrid(lmax + band_limit(detector, max(freqs))), detector.orbit.triangle()
-    directions, table = grid.directions, []
-    for batch in np.array_split(freqs, 1 + len(freqs) * directions.size // 1_000_000):
-        gamma = pack(_antenna_products(detector, tdi, triangle, batch, directions.reshape(-1, 3)))
-        table.append(grid.analyse(gamma.reshape(3, 3, len(batch), *directions.shape[:2]), lmax))
-    return np.ascontiguousarray(np.moveaxis(np.concatenate(table, axis=2), -1, 0))
+def _multipole_tables(
+    detector: Detector, tdi: TDI, times: tuple[float, ...], freqs: tuple[float, ...], lmax: int
+) -> np.ndarray:
+    """Real multipoles of γ in the triangle's own axes at `times`, packed, (time, mode, channel, channel, freq)."""
+    grid = GaussGrid(lmax + band_limit(detector, max(freqs)))
+    directions, tables = grid.directions, np.empty((len(times), n_modes(lmax), 3, 3, len(freqs)))
+    for table, triangle in zip(tables, detector.orbit.triangles(np.array(times)), strict=True):
+        for batch in np.array_split(np.arange(len(freqs)), 1 + len(freqs) * directions.size // 1_000_000):
+            gamma = pack(_antenna_products(detector, tdi, triangle, np.take(freqs, batch), directions.reshape(-1, 3)))
+            multipoles = grid.analyse(gamma.reshape(3, 3, len(batch), *directions.shape[:2]), lmax)
+            table[..., batch] = np.moveaxis(multipoles, -1, 0)
+    return tables
 
 
-def _node_count(points: np.ndarray, phase_rate: float) -> int:
-    """How many nodes fix, to rounding, a function of the `points` whose phase turns no faster than `phase_rate`."""
-    return 24 + int(1.5 * phase_rate * np.ptp(points) / 2)
+@pytree
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """The way from values at nodes, (..., time node, freq node), to those on a grid, (..., time, freq)."""
 
+    to_times: Array | None  # (time node, time), unless the nodes are the times
+    to_freqs: Array | None  # (freq node, freq), likewise
+    gain: Array  # (freq,): the steep factor that the values leave out
 
-def _frequency_nodes(freqs: np.ndarray, phase_rate: float) -> tuple[np.ndarray, np.ndarray | None]:
-    """Nodes [Hz], and the matrix (node, freq) that interpolates; or the `freqs` and None where those are fewer."""
-    count = _node_count(freqs, phase_rate)
-    return (freqs, None) if len(freqs) <= count else chebyshev_nodes(freqs, count)
+    def __call__(self, values: Array) -> Array:
+        if self.to_times is not None:
+            values = self.to_times.T @ values
+        return self.gain * (values if self.to_freqs is None else values @ self.to_freqs)
 
-
-def segment_moments(times: np.ndarray, span: ArrayLike, phase_rate: float) -> tuple[np.ndarray, np.ndarray]:
-    """Moments (offset, time) [s] and shares (offset,) that average over `span` [s] around each of the `times`."""
-    offsets, shares = legendre.leggauss(int(np.ceil(1 + phase_rate * np.max(span))))
-    return times + offsets[:, None] * np.divide(span, 2), shares / 2
-
-
-def _time_nodes(times: np.ndarray, span: ArrayLike, phase_rate: float) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes [s], and the matrix (node, time) from there to the mean over `span` [s] around each of the `times`."""
-    moments, shares = segment_moments(times, span, phase_rate)
-    if moments.size <= (count := _node_count(moments, phase_rate)):
-        return moments.ravel(), np.kron(shares[:, None], np.eye(len(times)))
-    nodes, polynomials = chebyshev_nodes(moments, count)
-    return nodes, shares @ polynomials
+    def at(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The same for some `rows` of the times."""
+        if self.to_times is None:
+            return self(values[..., rows, :])
+        return replace(self, to_times=self.to_times[:, rows])(values)
 
 
 @pytree
@@ -140,46 +142,55 @@ class SkyResponse:
     """∫ γ P dn at a set of times and frequencies, as a linear function of the weights of some basis skies.
 
     A rigid constellation only rotates, so each sky is turned into its axes and meets one table that is fixed in time.
-    Both are smooth, and are held at no more nodes than they need.
+    Both are smooth, and are held at no more nodes than they need. Where the arms flex, the `views` hold their product.
     """
 
     views: Array  # (sky, time node, mode): the multipoles of each basis sky, in the triangle's axes
-    table: Array  # (mode, channel, channel, freq node)
-    to_times: Array | None  # (time node, time), unless the nodes are the times
-    to_freqs: Array | None  # (freq node, freq), likewise
-    gain: Array  # (freq,): the channels' power over that of their Michelson strains
+    table: Array | None  # (mode, channel, channel, freq node), or None with views (sky, channel, channel, nodes...)
+    spread: Spread
+
+    def at_nodes(self, weights: Array) -> Array:
+        """The values that are to be `spread`, for the sum of the skies with `weights` (..., sky)."""
+        xp = weights.__array_namespace__()
+        view = xp.tensordot(weights, self.views, axes=1)
+        return view if self.table is None else xp.einsum("...tm,mijf->...ijtf", view, self.table, optimize="greedy")
 
     def __call__(self, weights: Array) -> Array:
         """The packed response (..., channel, channel, time, freq) to the sum of the skies with `weights` (..., sky)."""
-        xp = weights.__array_namespace__()
-        view = xp.tensordot(weights, self.views, axes=1)
-        response = xp.einsum("...tm,mijf->...ijtf", view, self.table, optimize="greedy")
-        if self.to_times is not None:
-            response = self.to_times.T @ response
-        if self.to_freqs is not None:
-            response = response @ self.to_freqs
-        return self.gain * response
+        return self.spread(self.at_nodes(weights))
 
-    @property
-    def size(self) -> int:
-        """The number of elements in the responses to all basis skies."""
-        return 9 * len(self.views) * self.gain.size * (self.views if self.to_times is None else self.to_times).shape[1]
+
+def _flexed(views: np.ndarray, weights: np.ndarray, tables: np.ndarray) -> np.ndarray:
+    """`views` (node, sky, mode) times `tables` with `weights` (shape, node), (node, sky, channel, channel, freq)."""
+    nodes, skies, modes = views.shape
+    if skies < len(tables):
+        both = (weights.T[:, None, :, None] * views[:, :, None]).reshape(nodes, skies, -1)
+        return np.tensordot(both, tables.reshape(-1, *tables.shape[2:]), axes=1)
+    at_nodes = (np.tensordot(own, tables, axes=1).reshape(modes, -1) for own in weights.T)
+    return np.reshape([view @ table for view, table in zip(views, at_nodes, strict=True)], (nodes, skies, 3, 3, -1))
 
 
 def sky_response(
     detector: Detector, times: np.ndarray, freqs: np.ndarray, skies: np.ndarray, tdi: TDI = XYZ, span: ArrayLike = 0.0
 ) -> SkyResponse:
     """The response to `skies` (sky, mode), real ecliptic multipoles, averaged over `span` [s] around each time."""
-    lmax, orbit = lmax_of(skies.shape[-1]), detector.orbit
-    turn_rate = 2 * lmax * 2 * np.pi / orbit.period  # the triangle's normal goes round, and it spins about that
-    time_nodes, to_times = _time_nodes(orbit.fold(times), span, turn_rate)
-    views = seen_from(orbit.axes(time_nodes), skies)
-    if len(times) <= len(time_nodes):
-        views, to_times = np.tensordot(to_times.T, views, axes=1), None
-    freq_nodes, to_freqs = _frequency_nodes(freqs, 3 * detector.arm_phase(np.ones(1))[0])
-    table = _multipole_table(detector, tdi.as_michelson(), tuple(freq_nodes), lmax)
-    gain = np.abs(tdi.transfer(detector.arm_phase(freqs))) ** 2
-    return SkyResponse(np.ascontiguousarray(np.swapaxes(views, 0, 1)), table, to_times, to_freqs, gain)
+    lmax, orbit, u = lmax_of(skies.shape[-1]), detector.orbit, detector.arm_phase
+    shapes = shapes_of(detector, freqs.max()) if orbit.flexes else None
+    harmonics = 2 * lmax + (shapes.harmonics if shapes else 0)  # the normal goes round, and the triangle spins about it
+    nodes, to_times = time_nodes(orbit.fold(times), span, harmonics * 2 * np.pi / orbit.period)
+    views = seen_from(orbit.axes(nodes), skies)
+    # TDI's echoes are a factor of their own only if the arms are equal.
+    few, to_freqs = frequency_nodes(freqs, (9 if shapes else 3) * u(np.ones(1))[0])
+    if shapes:
+        order, tables = tdi.generation + (tdi.units == "doppler"), (tuple(shapes.times), tuple(few), lmax)
+        views = _flexed(views, shapes.weights(nodes), _multipole_tables(detector, tdi, *tables)) / u(few) ** (2 * order)
+        table, gain = None, u(freqs) ** (2 * order)
+    else:
+        (table,) = _multipole_tables(detector, tdi.as_michelson(), (0.0,), tuple(few), lmax)
+        gain = np.abs(tdi.transfer(u(freqs))) ** 2
+    spread = Spread(to_times if len(times) > len(nodes) else None, to_freqs, gain)
+    views = np.tensordot(to_times.T, views, axes=1) if spread.to_times is None else views
+    return SkyResponse(np.ascontiguousarray(np.moveaxis(views, 0, -2)), table, spread)
 
 
 def harmonic_response(

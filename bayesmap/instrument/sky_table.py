@@ -1,10 +1,14 @@
 """The response of a network to one known sky, for grids too large to hold whole."""
 
+from functools import cached_property
+
 import numpy as np
 
+from bayesmap.arrays import Array
 from bayesmap.instrument.baseline import Patch
 from bayesmap.instrument.bases import Basis
 from bayesmap.instrument.grid import Grid, Pair, assembled
+from bayesmap.instrument.response import Spread
 from bayesmap.parallel import in_parallel
 
 
@@ -13,7 +17,6 @@ class SkyTable:
 
     def __init__(self, grid: Grid, basis: Basis, coefficients: np.ndarray) -> None:
         self.grid, self._basis, self._coefficients = grid, basis, coefficients
-        self._multipoles = {k: basis.multipoles(coefficients, grid.own_degree(k, basis.degree)) for k in grid.plain}
         self._gains = {pair: grid.gains(pair) for pair in grid.baselines}
         self.patches = {pair: list[tuple[Patch, np.ndarray]]() for pair in grid.baselines}
         jobs = ((pair, patch) for pair in self.patches for patch in grid.patches(pair, basis.degree))
@@ -37,10 +40,18 @@ class SkyTable:
         block *= self._gains[pair][..., band]
         return block
 
+    @cached_property
+    def _own(self) -> dict[Pair, tuple[Spread, np.ndarray]]:
+        """The response of each plain detector at its nodes."""
+        grid, basis = self.grid, self._basis
+        skies = {k: basis.multipoles(self._coefficients, grid.own_degree(k, basis.degree)) for k in grid.plain}
+        responses = {k: grid.own_response(k, sky[None]) for k, sky in skies.items()}
+        return {(k, k): (response.spread, response.at_nodes(np.ones(1))) for k, response in responses.items()}
+
     def at(self, rows: np.ndarray) -> np.ndarray:
         """The packed response (channel, channel, row, freq) at the moments `rows`."""
-        grid = self.grid.at(rows)
-        blocks = {(k, k): grid.own_response(k, sky[None])(np.ones(1)) for k, sky in self._multipoles.items()}
+        grid = self.grid
+        blocks: dict[Pair, Array] = {pair: spread.at(values, rows) for pair, (spread, values) in self._own.items()}
         for pair in self.patches:
             values = self.of_pair(pair, rows, slice(0, len(grid.freqs)))
             blocks[pair] = values.real, values.imag

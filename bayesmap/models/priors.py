@@ -117,6 +117,27 @@ DISTRIBUTIONS: dict[str, Callable[[float, float], Prior]] = {
 
 
 @dataclass(frozen=True)
+class SharedMean(Prior):
+    """Decimal logarithms of pairs of powers, as all first and then all second ones.
+
+    The logarithm of each pair's mean is flat between `low` and `high` (pair,), and so is the first one's share of it.
+    """
+
+    low: Array
+    high: Array
+
+    def from_normal(self, z: Array) -> Array:
+        of_mean, of_share = z.reshape(2, -1)
+        shares = jax.scipy.special.log_ndtr(jnp.stack([of_share, -of_share])) / np.log(10)
+        return (Uniform(self.low, self.high).from_normal(of_mean) + np.log10(2) + shares).ravel()
+
+    def log_density(self, values: Array) -> Array:
+        total = jnp.logaddexp(*(logs := np.log(10) * values.reshape(2, -1)))
+        flat = Uniform(self.low, self.high).log_density(total / np.log(10) - np.log10(2))
+        return flat + jnp.sum(np.log(np.log(10)) + (logs - total).sum(axis=0))
+
+
+@dataclass(frozen=True)
 class UniformPolar(Prior):
     """Complex numbers, as all moduli and then all phases, uniform up to `limit` and around the circle.
 

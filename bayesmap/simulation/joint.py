@@ -13,6 +13,7 @@ from bayesmap.data.segments import Segments
 from bayesmap.data.tiling import Tiling
 from bayesmap.errors import InputError
 from bayesmap.instrument.bases import pixel_basis
+from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.network import Network
 from bayesmap.instrument.response import LONG_WAVE_RESPONSE
@@ -31,15 +32,22 @@ def refuse_unless_fixed(injection: Model) -> None:
         raise InputError(f"an injection needs a value for {', '.join(injection.names)}")
 
 
-def noise_spectra(injection: Model, network: Network, freqs: np.ndarray) -> np.ndarray:
-    """The injected noise [1/Hz] of A, E and T, which are uncorrelated, (freq, channel)."""
-    spectra, values = [], injection.values(np.empty(0))
+def _noise_levels(injection: Model, detector: Detector) -> np.ndarray:
+    """The injected N_p and N_a of each link, (2, link)."""
+    values = injection.values(np.empty(0))
     noises = [component for component in injection.components if isinstance(component, InstrumentNoise)]
+    own = [noise.levels(values[noise.name]) for noise in noises if noise.detector in (None, detector.name)]
+    least = _LEAST_NOISE * np.outer([detector.noise.position, detector.noise.acceleration], np.ones(6))
+    return np.sum(own, axis=0) if own else least
+
+
+def noise_spectra(injection: Model, network: Network, freqs: np.ndarray) -> np.ndarray:
+    """The injected noise [1/Hz] of A, E and T at the nominal arms, (freq, channel)."""
+    spectra = []
     for detector, tdi in network:
-        own = [10 ** values[noise.name] for noise in noises if noise.detector in (None, detector.name)]
-        levels = sum(own) if own else _LEAST_NOISE * np.array([detector.noise.position, detector.noise.acceleration])
-        mixing = detector.noise_mixing(freqs, tdi).view(float)
-        spectra.append(np.einsum("k,kf,kfc->fc", levels, detector.noise.shapes(freqs), np.vecdot(mixing, mixing)))
+        mixing, levels = detector.noise_mixing(freqs, tdi), _noise_levels(injection, detector)
+        powers = (mixing.real**2 + mixing.imag**2).reshape(2, -1, 6) @ levels[..., None]
+        spectra.append(np.einsum("kf,kfc->fc", detector.noise.shapes(freqs), powers.reshape(2, -1, 3)))
     return np.concatenate(spectra, axis=1)
 
 
@@ -64,7 +72,11 @@ def amplitude_scales(injection: Model, network: Network, freqs: np.ndarray) -> n
     """Roughly the amplitudes [Hz^-1/2] of all channels, (freq, channel). Over them, the covariance is nearly flat."""
     psd = strain_psds(injection, freqs).sum(axis=0)[:, None]
     signal = LONG_WAVE_RESPONSE * psd * np.abs(network.gains(freqs)) ** 2
-    return np.sqrt(noise_spectra(injection, network, freqs) + signal * (np.arange(network.size) % 3 < 2))
+    power = noise_spectra(injection, network, freqs) + signal * (np.arange(network.size) % 3 < 2)
+    if network.flexes:  # the nulls move, so they are left to the covariance
+        ((detector, tdi),) = network
+        power /= tdi.null_depth(detector.arm_phase(freqs)).T
+    return np.sqrt(power)
 
 
 def _mended(matrices: np.ndarray, signed: bool) -> np.ndarray:
@@ -88,8 +100,9 @@ class JointDraws:
 
     def __init__(self, injection: Model, grid: Grid, tables: Sequence[SkyTable], keep: bool = False) -> None:
         self.grid, self.scales = grid, amplitude_scales(injection, grid.network, grid.freqs)
-        self._noise = noise_spectra(injection, grid.network, grid.freqs) / self.scales**2
         products = (self.scales.T[:, None] * self.scales.T)[:, :, None]
+        noises = [grid.own_noise(k, _noise_levels(injection, d)) for k, d in enumerate(grid.network.detectors)]
+        self._noise = np.sum(noises, axis=(0, 1)) / products
         factors = [psd / products for psd in strain_psds(injection, grid.freqs)]
         self._signed = any(background.sky.is_signed for background in injection.backgrounds)
         self._signals = list(zip(tables, factors, strict=True))
@@ -107,12 +120,12 @@ class JointDraws:
     def _factor(self, piece: int) -> np.ndarray:
         """The lower triangle (element, row, freq) of the Cholesky factor, for the detectors that are on."""
         rows, on = self.pieces[piece], self._channels(piece)
-        matrices = np.zeros((len(rows), len(self.grid.freqs), on.size, on.size), complex)
-        if self._signals:
-            packed = sum(table.at(rows)[np.ix_(on, on)] * factor[np.ix_(on, on)] for table, factor in self._signals)
-            matrices.real, matrices.imag = np.transpose(packed, (2, 3, 1, 0)), np.transpose(packed, (2, 3, 0, 1))
-        diagonal = np.einsum("...ii->...i", matrices)  # LAPACK reads only this and what is below it
-        diagonal[:] = diagonal.real + self._noise[:, on]
+        both, to_times = np.ix_(on, on), self.grid.shapes[1]
+        noise = self._noise[both] if to_times is None else to_times[:, rows].T @ self._noise
+        packed = sum((table.at(rows)[both] * factor[both] for table, factor in self._signals), noise)
+        matrices = np.empty((len(rows), len(self.grid.freqs), on.size, on.size), complex)
+        matrices.real, matrices.imag = np.transpose(packed, (2, 3, 1, 0)), np.transpose(packed, (2, 3, 0, 1))
+        np.einsum("...ii->...i", matrices.imag)[:] = 0  # LAPACK reads only this diagonal and what is below it
         try:
             root = np.linalg.cholesky(matrices)
         except np.linalg.LinAlgError:

@@ -1,7 +1,8 @@
 """Time series of noise and backgrounds.
 
 They are first drawn as the spectrum of the whole series in Michelson A, E and T. That is then filtered into the
-channels that are asked for, so one seed gives the same realisation in all of them.
+channels that are asked for, so one seed gives the same realisation in all of them. With arms that flex there is no such
+filter, and the balanced channels are drawn themselves.
 """
 
 import zlib
@@ -15,8 +16,9 @@ from scipy import fft
 from threadpoolctl import threadpool_limits
 
 from bayesmap.arrays import Array, jit, jnp
+from bayesmap.data.balancing import recombined
 from bayesmap.data.series import TimeSeries
-from bayesmap.data.tiling import never_on
+from bayesmap.data.tiling import refuse_unknown_orbit
 from bayesmap.instrument.constants import SPEED_OF_LIGHT
 from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.grid import Grid
@@ -24,8 +26,9 @@ from bayesmap.instrument.hermitian import cholesky
 from bayesmap.instrument.network import Epochs, Network, channels
 from bayesmap.instrument.response import SkyResponse, band_limit, sky_response
 from bayesmap.instrument.tdi import TDI, XYZ, spun
-from bayesmap.models import Background, Component, Model, Sky
+from bayesmap.models import Background, Component, InstrumentNoise, Model, Sky
 from bayesmap.parallel import in_parallel
+from bayesmap.simulation.gaps import Gaps, observing
 from bayesmap.simulation.joint import JointDraws, amplitude_scales, refuse_unless_fixed, sky_tables
 
 LOWEST_FREQUENCY = 5e-6
@@ -51,11 +54,11 @@ def _chunks(size: int, step: int = 4096) -> Iterator[slice]:
 def _noise_amplitudes(
     detector: Detector, levels: np.ndarray, freqs: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Amplitudes [Hz^-1/2], (channel, freq), from twelve independent sources with the `levels` N_p and N_a."""
+    """Amplitudes [Hz^-1/2], (channel, freq), from twelve independent sources with the `levels` (2, link)."""
     amplitudes = np.empty((3, len(freqs)), complex)
     for chunk in _chunks(len(freqs)):
-        sizes = np.sqrt(levels[:, None] * detector.noise.shapes(freqs[chunk]))
-        sources = _complex_normal(rng, *sizes.shape, 6) * sizes[..., None]
+        sizes = np.sqrt(detector.noise.shapes(freqs[chunk]))[..., None] * np.sqrt(levels)[:, None]
+        sources = _complex_normal(rng, *sizes.shape) * sizes
         mixing = detector.noise_mixing(freqs[chunk], _MICHELSON_AET)
         amplitudes[:, chunk] = np.einsum("kfcs,kfs->cf", mixing, sources)
     return amplitudes
@@ -111,8 +114,9 @@ def _one_by_one(injection: Model, start: float, size: int, fs: float, seed: int)
 
     def amplitudes(component: Component, values: np.ndarray) -> np.ndarray:
         rng = np.random.default_rng([seed, zlib.crc32(component.name.encode())])
-        if not isinstance(component, Background):
-            return _noise_amplitudes(detector, 10**values, freqs, rng)
+        if isinstance(component, InstrumentNoise):
+            return _noise_amplitudes(detector, component.levels(values), freqs, rng)
+        assert isinstance(component, Background)
         spectral, spatial = component.split(values)
         drawn = fft.rfft(_modulated_series(detector, component.sky, spatial, start, size, fs, rng), workers=-1)
         drawn *= np.sqrt(component.spectrum.strain_psd(freqs, spectral) * 2 / (size * fs))
@@ -123,9 +127,9 @@ def _one_by_one(injection: Model, start: float, size: int, fs: float, seed: int)
     yield total
 
 
-def _together(injection: Model, start: float, size: int, fs: float, seed: int) -> Iterator[np.ndarray]:
+def _together(injection: Model, tdi: TDI, start: float, size: int, fs: float, seed: int) -> Iterator[np.ndarray]:
     """The amplitudes (channel, freq) of each detector, from the covariance of all components and channels."""
-    network = Network.of(injection.detectors, _MICHELSON_AET)
+    network = Network.of(injection.detectors, tdi)
     # Blocks must be short against a spin, and long against the time that light takes between the detectors.
     spins = [0.08 / rate for detector in network.detectors if (rate := detector.orbit.spin_rate)]
     centres = np.array([detector.orbit.centres(np.zeros(1))[0] for detector in network.detectors])
@@ -133,6 +137,7 @@ def _together(injection: Model, start: float, size: int, fs: float, seed: int) -
     hop = 2 ** max(2, round(np.log2(fs * max(min([_HOP, *spins]), 40 * delay))))
     times, freqs = start + np.arange(size // hop + 2) * hop / fs, _block_frequencies(hop, fs)
     freqs, repeats = np.unique(freqs, return_inverse=True)  # the lowest frequency stands for all below it
+    times = np.minimum(times, network.detectors[0].orbit.known[1] + hop / fs)  # beyond the part that is kept
     on = np.transpose(
         [d.orbit.observes(times - hop / fs) | d.orbit.observes(times + hop / fs) for d in network.detectors]
     )
@@ -147,7 +152,7 @@ def _together(injection: Model, start: float, size: int, fs: float, seed: int) -
     flat = _spliced(in_parallel(drawn, range(len(draws.pieces))), (network.size, size), hop, fs)
     freqs = np.maximum(fft.rfftfreq(size, 1 / fs), LOWEST_FREQUENCY)
     for k, detector in enumerate(network.detectors):
-        own, alone = flat[channels(k)], Network.of([detector], _MICHELSON_AET)
+        own, alone = flat[channels(k)], Network.of([detector], tdi)
         if rate := detector.orbit.spin_rate:
             for chunk in _chunks(size):
                 own[:, chunk] = spun(own[:, chunk], rate * (start + np.arange(*chunk.indices(size)) / fs))
@@ -158,30 +163,46 @@ def _together(injection: Model, start: float, size: int, fs: float, seed: int) -
         yield amplitudes
 
 
-def simulate(
-    injection: Model, duration: float, fs: float, seed: int, start: float = 0.0, tdi: TDI = XYZ
-) -> list[TimeSeries]:
-    """A series for each detector, of `duration` [s] from `start` [s], sampled at `fs` [Hz], with gaps while it is off.
+def _filtered(amplitudes: np.ndarray, detector: Detector, tdi: TDI, size: int, fs: float) -> np.ndarray:
+    """Michelson A, E and T (channel, freq) turned into the channels of `tdi`, in place."""
+    freqs = fft.rfftfreq(size, 1 / fs)
+    for chunk in _chunks(len(freqs)):
+        filtered = amplitudes[:, chunk] * tdi.transfer(detector.arm_phase(freqs[chunk]))
+        amplitudes[:, chunk] = tdi.rotation @ _MICHELSON_AET.rotation.T @ filtered
+    return amplitudes
 
-    All parameters of the `injection` must be fixed. For one detector that does not spin, and skies that are nowhere
-    negative, each component draws from a stream that depends only on `seed` and its name. Adding one then leaves the
-    others as they were.
+
+def simulate(
+    injection: Model,
+    duration: float,
+    fs: float,
+    seed: int,
+    start: float = 0.0,
+    tdi: TDI = XYZ,
+    gaps: Gaps | None = None,
+) -> list[TimeSeries]:
+    """A series for each detector, of `duration` [s] from `start` [s], sampled at `fs` [Hz], with NaN while it is off.
+
+    All parameters of the `injection` must be fixed. For one rigid detector that does not spin, and skies that are
+    nowhere negative, each component draws from a stream that depends only on `seed` and its name. Adding one then
+    leaves the others as they were. `gaps` always leave the other samples as they were.
     """
     refuse_unless_fixed(injection)
     (first, *others), count = injection.detectors, round(duration * fs)
-    observing = [detector.orbit.observes(start + np.arange(count) / fs) for detector in injection.detectors]
-    for detector, on in zip(injection.detectors, observing, strict=True):
-        if not on.any():
-            raise never_on(detector, start)
+    refuse_unknown_orbit(first, start, duration)
+    present = [observing(detector, start, count, fs, seed, gaps) for detector in injection.detectors]
     size = 2 * fft.next_fast_len(count // 2 + count // 100 + 1, real=True)  # longer, so that the ends do not join up
-    freqs, series = fft.rfftfreq(size, 1 / fs), []
-    joint = others or first.orbit.spin_rate or any(background.sky.is_signed for background in injection.backgrounds)
-    totals = (_together if joint else _one_by_one)(injection, start, size, fs, seed)
-    for detector, on, total in zip(injection.detectors, observing, totals, strict=True):
-        for chunk in _chunks(len(freqs)):
-            filtered = total[:, chunk] * (tdi.transfer(detector.arm_phase(freqs[chunk])) * np.sqrt(size * fs / 2))
-            total[:, chunk] = tdi.rotation @ _MICHELSON_AET.rotation.T @ filtered
+    flexes, signed = first.orbit.flexes, any(background.sky.is_signed for background in injection.backgrounds)
+    drawn = Network.of([first], tdi).tdis[0] if flexes else _MICHELSON_AET
+    if others or flexes or signed or first.orbit.spin_rate:
+        totals = _together(injection, drawn, start, size, fs, seed)
+    else:
+        totals = _one_by_one(injection, start, size, fs, seed)
+    series = []
+    for detector, on, total in zip(injection.detectors, present, totals, strict=True):
+        total = total if flexes else _filtered(total, detector, tdi, size, fs)
         values = fft.irfft(total, size, overwrite_x=True, workers=-1)[:, :count]
+        values *= np.sqrt(size * fs / 2)
         values[:, ~on] = np.nan
-        series.append(TimeSeries(detector, tdi, values, fs, start))
+        series.append(recombined(TimeSeries(detector, drawn if flexes else tdi, values, fs, start), tdi))
     return series
