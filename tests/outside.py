@@ -3,9 +3,10 @@
 import h5py
 import numpy as np
 from lisagwresponse import ReadStrain
-from lisaorbits import EqualArmlengthOrbits, InterpolatedOrbits
+from lisaorbits import EqualArmlengthOrbits, InterpolatedOrbits, KeplerianOrbits
 from pytdi import michelson
 from pytdi.dsp import timeshift
+from scipy.interpolate import CubicSpline
 
 ARM, LIGHT = 2.5e9, 299792458.0
 LINKS = ("12", "23", "31", "13", "32", "21")
@@ -15,6 +16,18 @@ MARGIN = 3000.0  # light takes 500 s to cross the orbit, and the delays need sam
 def write_orbits(path):
     EqualArmlengthOrbits(L=ARM, t_init=0).write(str(path), dt=5e4, size=700, t0=-2e5)
     return str(path)
+
+
+def write_keplerian_orbits(path):
+    KeplerianOrbits(L=ARM, t_init=0).write(str(path), dt=5e4, size=700, t0=-2e5)
+    return str(path)
+
+
+def light_times(orbits, times):
+    """Of each link at these times, from an orbit file."""
+    with h5py.File(orbits) as file:
+        knots = file.attrs["t0"] + file.attrs["dt"] * np.arange(file.attrs["size"])
+        return dict(zip(LINKS, CubicSpline(knots, file["tcb/ltt"][:])(times).T, strict=True))
 
 
 def write_taiji_orbits(path):
@@ -40,9 +53,9 @@ def link_responses(orbits, times, strain_times, plus, cross, theta, phi):
     return dict(zip(LINKS, source.compute_gw_response(times, [int(link) for link in LINKS]).T, strict=True))
 
 
-def xyz(links, fs, generation=1, arm=ARM):
+def xyz(links, fs, generation=1, arm=ARM, delays=None):
     """X, Y and Z in fractional frequency."""
-    delays = {f"d_{link}": arm / LIGHT for link in LINKS}
+    delays = {f"d_{link}": delays[link] if delays else arm / LIGHT for link in LINKS}
     measurements = {f"eta_{link}": values for link, values in links.items()}
     return np.array([getattr(michelson, f"{name}{generation}_ETA").build(delays, fs)(measurements) for name in "XYZ"])
 
@@ -53,7 +66,7 @@ def coloured(psd, size, fs, rng):
     return np.fft.irfft(np.fft.rfft(rng.standard_normal(size)) * np.sqrt(psd(freqs) * fs / 2), size)
 
 
-def link_noise(size, fs, rng, arm=ARM):
+def link_noise(size, fs, rng, arm=ARM, delays=None):
     """15 pm of readout noise and 3 fm/s² on each test mass, in fractional frequency."""
 
     def readout(f):
@@ -63,14 +76,15 @@ def link_noise(size, fs, rng, arm=ARM):
         return 3e-15**2 * (1 + (4e-4 / f) ** 2) * (1 + (f / 8e-3) ** 4) / (2 * np.pi * f * LIGHT) ** 2
 
     masses = {link: coloured(test_mass, size, fs, rng) for link in LINKS}
-    delayed = {link: timeshift(masses[link[::-1]], -arm / LIGHT * fs) for link in LINKS}
+    delayed = {link: timeshift(masses[link[::-1]], -(delays[link] if delays else arm / LIGHT) * fs) for link in LINKS}
     return {link: coloured(readout, size, fs, rng) + masses[link] + delayed[link] for link in LINKS}
 
 
-def point_source_data(orbits, start, duration, theta, phi, omega, seed, fs=0.0625, arm=ARM):
+def point_source_data(orbits, start, duration, theta, phi, omega, seed, fs=0.0625, arm=ARM, flexing=False):
     """Times and X, Y, Z of noise and a stochastic point source with Ω = `omega` (f / 25 Hz)^(2/3).
 
-    Constellations with other arms see the same waves, for one `seed`, and have noise of their own.
+    Constellations with other arms see the same waves, for one `seed`, and have noise of their own. With `flexing`,
+    the delays are those of the orbit file, and TDI is of the second generation.
     """
     rng, extra = np.random.default_rng(seed), round(MARGIN * fs)
     size = 2 ** int(np.ceil(np.log2(duration * fs + 4 * extra)))
@@ -82,9 +96,20 @@ def point_source_data(orbits, start, duration, theta, phi, omega, seed, fs=0.062
 
     plus, cross = (coloured(each_polarisation, size, fs, rng) for _ in range(2))
     signal = link_responses(orbits, times, strain_times, plus, cross, theta, phi)
-    noise = link_noise(size, fs, rng if arm == ARM else np.random.default_rng([seed, int(arm)]), arm)
-    channels = xyz({link: signal[link] + noise[link][: len(times)] for link in LINKS}, fs, arm=arm)
+    if flexing:
+        noise = link_noise(len(times), fs, rng, delays=(delays := light_times(orbits, times)))
+        channels = xyz({link: signal[link] + noise[link] for link in LINKS}, fs, 2, delays=delays)
+    else:
+        noise = link_noise(size, fs, rng if arm == ARM else np.random.default_rng([seed, int(arm)]), arm)
+        channels = xyz({link: signal[link] + noise[link][: len(times)] for link in LINKS}, fs, arm=arm)
     return times[extra:-extra], channels[:, extra:-extra]
+
+
+def with_gaps(times, channels, seed):
+    """NaN for seven hours, every 10 to 15 days."""
+    starts = times[0] + 86400 * np.cumsum(np.random.default_rng(seed).uniform(10, 15, 200))
+    since = times - starts[np.searchsorted(starts, times) - 1]
+    return np.where((since >= 0) & (since < 7 * 3600), np.nan, channels)
 
 
 def write_ldc(path, times, channels):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bayesmap.instrument import LISA, TDI, point_response
+from bayesmap.instrument import LISA, LISA_KEPLERIAN, TDI, point_response
 from bayesmap.sphere.frames import separation, unit_vector
 from tests import outside
 
@@ -19,20 +19,27 @@ def orbits(tmp_path_factory):
     return outside.write_orbits(tmp_path_factory.mktemp("orbits") / "orbits.h5")
 
 
+@pytest.fixture(scope="module")
+def keplerian(tmp_path_factory):
+    return outside.write_keplerian_orbits(tmp_path_factory.mktemp("orbits") / "keplerian.h5")
+
+
 @pytest.mark.parametrize("generation", [1, 2])
-@pytest.mark.parametrize(("time", "theta", "phi"), [(5e6, THETA, PHI), (2.1e7, 2.6, 5.0)])
+@pytest.mark.parametrize(
+    ("time", "theta", "phi", "detector"), [(5e6, THETA, PHI, LISA), (2.1e7, 2.6, 5.0, LISA_KEPLERIAN)]
+)
 @pytest.mark.parametrize("freq", [1e-3, 1e-2, 4e-2])
-def test_response_matches_lisagwresponse_and_pytdi(orbits, freq, time, theta, phi, generation):
+def test_response_matches_lisagwresponse_and_pytdi(orbits, keplerian, freq, time, theta, phi, detector, generation):
+    orbits = keplerian if detector.orbit.flexes else orbits
     strain_times = time + np.arange(-2000.0, 2000)
     times, wave = strain_times[1000:-1000], np.cos(2 * np.pi * freq * strain_times)
     patterns = []
     for plus, cross in ((wave, 0 * wave), (0 * wave, wave)):
-        channels = outside.xyz(
-            outside.link_responses(orbits, times, strain_times, plus, cross, theta, phi), 1, generation
-        )
+        links = outside.link_responses(orbits, times, strain_times, plus, cross, theta, phi)
+        channels = outside.xyz(links, 1, generation, delays=outside.light_times(orbits, times))
         patterns.append(2 * np.mean((channels * np.exp(-2j * np.pi * freq * times))[:, 500:1500], axis=1))
     theirs = 0.5 * sum(np.outer(pattern, pattern.conj()) for pattern in patterns)
-    ours = point_response(LISA, time, freq, theta, phi, TDI(generation, units="doppler"))[0, 0, 0]
+    ours = point_response(detector, time, freq, theta, phi, TDI(generation, units="doppler"))[0, 0, 0]
     # Their light travel times include the orbital velocity, which is 1e-4 of c.
     assert_allclose(ours, theirs, rtol=0, atol=1e-3 * np.abs(theirs).max())
     assert_allclose(ours.imag, theirs.imag, rtol=0, atol=2e-2 * np.abs(theirs.imag).max())

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bayesmap.config.ini import RunConfig
+from bayesmap.config.observing import on_their_orbits
 from bayesmap.config.values import parse_value
 from bayesmap.errors import InputError, unknown
 from bayesmap.instrument import DETECTORS, Detector, Geocentric, Heliocentric, Network, Orbit
@@ -96,7 +97,7 @@ def build_detectors(config: RunConfig) -> list[Detector]:
         detectors = list(Network.of([detector_named(name, known) for name in params.detectors.split("+")]).detectors)
         if len(detectors) > MOST_DETECTORS:
             raise InputError(f"there can be at most {MOST_DETECTORS} detectors")
-    return [d.frozen_at(params.tstart or 0.0) for d in detectors] if params.lisa_config == "stationary" else detectors
+    return on_their_orbits(config, detectors)
 
 
 def data_files(config: RunConfig) -> list[Path]:

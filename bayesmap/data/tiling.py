@@ -201,6 +201,8 @@ def plan_tiling(
 def ideal_tiling(network: Network, start: float, duration: float, seglen: float, fmin: float, fmax: float) -> Tiling:
     """The tiling of spectra that are drawn directly: whole segments of `seglen` [s], with nothing lost to a filter."""
     _check_band(duration, seglen, fmin, fmax)
+    if network.flexes:
+        raise InputError("maps and forecasts need equal arms. Remove orbits, and set lisa_config = orbiting")
     freqs = _bins(network, np.arange(1, int(fmax * seglen) + 2) / seglen, fmin, fmax)
     times = start + (np.arange(int(duration / seglen + 1e-9)) + 0.5) * seglen
     used = (on := _observing(network, times, seglen / 2)).any(axis=1)

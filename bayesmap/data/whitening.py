@@ -41,9 +41,8 @@ def design_frequencies(taps: int) -> np.ndarray:
 def _excess(runs: Sequence[np.ndarray], freqs: np.ndarray, nominal: np.ndarray, lowest: float) -> np.ndarray:
     """A smooth estimate, to a factor, of the spectrum over the `nominal` one at `freqs`, from `lowest` upwards."""
     sizes = [run.size for run in runs]
-    length = min(
-        np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"), fft.next_fast_len(round(16 / lowest), True)
-    )
+    typical = int(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
+    length = min(typical, fft.next_fast_len(round(16 / lowest), real=True))
     pieces = [
         run[start : start + length]
         for run in runs

@@ -11,16 +11,19 @@ import numpy as np
 from bayesmap.config.components import build_injection, build_model
 from bayesmap.config.detectors import build_detectors, data_files
 from bayesmap.config.ini import RunConfig, Settings, differences
+from bayesmap.config.observing import orbit_table, simulated_gaps
 from bayesmap.config.options import MOST_BINS, MOST_SAMPLES, MOST_VALUES
 from bayesmap.config.truths import true_sources, true_values
 from bayesmap.data import Tiling, TimeSeries, ideal_tiling, plan_tiling
 from bayesmap.data.segments import cut, tiling_of
+from bayesmap.data.series import runs_between
 from bayesmap.data.tiling import segments_to_join
 from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood, signal_to_noise
 from bayesmap.inference.fitting import least_live_points
 from bayesmap.inference.fitting_nuts import default_chains
 from bayesmap.instrument import TDI, Network
+from bayesmap.io.orbits import holds_orbit
 from bayesmap.io.series import read_recipe
 from bayesmap.mapmaking import TOTAL
 from bayesmap.models import Model, PixelSky
@@ -28,6 +31,7 @@ from bayesmap.pipeline.loading import load
 from bayesmap.pipeline.ratios import baseline_ratios
 from bayesmap.pipeline.reuse import adopted, earlier_config
 from bayesmap.simulation import simulate
+from bayesmap.simulation.gaps import observing
 
 _PERIOD, _BAND = ("tstart", "duration"), ("seglen", "fmin", "fmax")
 
@@ -61,8 +65,9 @@ class Data:
             return self.loaded
         params, seed = self.config.params, self.config.require("run_params", "seed")
         assert self.injection and params.duration and params.fs and params.tstart is not None
+        gaps = simulated_gaps(self.config)
         with self.config.blame("inj"):
-            return simulate(self.injection, params.duration, params.fs, seed, params.tstart, self.tdi)
+            return simulate(self.injection, params.duration, params.fs, seed, params.tstart, self.tdi, gaps)
 
     def _required(self, *keys: str) -> list[Any]:
         return [self.config.require("params", key) for key in keys]
@@ -86,9 +91,19 @@ class Data:
                 )
             return ideal_tiling(network, start, duration, seglen, fmin, fmax)
 
+    def _between_gaps(self, network: Network) -> list[np.ndarray] | None:
+        """The stretches of each detector, if gaps are simulated."""
+        if not (gaps := simulated_gaps(self.config)):
+            return None
+        (start, duration, fs), seed = self._required(*_PERIOD, "fs"), self.config.require("run_params", "seed")
+        with self.config.blame("inj", "gaps"):
+            present = (observing(each, start, round(duration * fs), fs, seed, gaps) for each in network.detectors)
+            return [start + (runs_between(~on) - [0, 1]) / fs for on in present]
+
     def planned_tiling(self, stretches: Sequence[np.ndarray] | None = None) -> Tiling:
         """How series of the configured length are cut up, if they have these `stretches`, or else a simulation's."""
         network, arguments = Network.of(build_detectors(self.config), self.tdi), self._required(*_PERIOD, "fs", *_BAND)
+        stretches = stretches or self._between_gaps(network)
         with self.config.blame("params"):
             return plan_tiling(network, *arguments, stretches=stretches)  # type: ignore[misc]
 
@@ -113,7 +128,8 @@ class Data:
 
     def fingerprint(self) -> str:
         """A digest of all that was read from files other than the ini."""
-        return _digest(self._maps() if self.loaded is None else [series.values for series in self.loaded])
+        read = self._maps() if self.loaded is None else [series.values for series in self.loaded]
+        return _digest([*read, *orbit_table(self.config)])
 
     def recipe(self) -> Settings:
         """All that determines a simulation. Its section ``inj`` determines the true values."""
@@ -129,13 +145,14 @@ class Data:
             "detectors",
             "lisa_config",
         )
-        keys += ("triangles",) * bool(self.config.params.triangles)
+        keys += tuple(key for key in ("triangles", "orbits") if key in settings["params"])
         truth = {key: settings["inj"][key] for key in ("injection", "truevals")}
         truth |= {name: round(value, 9) for name, value in injection.fixed.items()}
         truth |= {f"the degree of {b.name}": str(b.sky.degree) for b in injection.backgrounds}
-        scaling = {"snr": self.config.inj.snr} if self.config.inj.snr and len(injection.detectors) > 1 else {}
+        scaled = len(injection.detectors) > 1 or self.config.inj.gaps  # then the file's amplitudes depend on more
+        more = {key: settings["inj"][key] for key in ("snr", "gaps") if key in settings["inj"] and scaled}
         return {
-            "params": {key: settings["params"].get(key) for key in keys} | scaling,
+            "params": {key: settings["params"].get(key) for key in keys} | more,
             "inj": truth | {"fref": self.config.params.fref, "the digest of its maps": _digest(self._maps())},
             "run_params": {"seed": self.config.run_params.seed},
         }
@@ -180,12 +197,31 @@ def _simulated_kind(config: RunConfig, direct: bool) -> tuple[RunConfig, TDI]:
     with config.blame("params", "duration"):
         if not direct and not 16 <= duration * fs <= MOST_SAMPLES:
             raise InputError(f"that is {duration * fs:.3g} samples, and from 16 to {MOST_SAMPLES} can be simulated")
+    with config.blame("inj", "gaps"):
+        if config.inj.gaps and direct:
+            raise InputError(
+                "a map draws its spectra directly. Run `bayesmap simulate`, and map that with load_data = 1"
+            )
     with config.blame("params", "tdi_gen"):
         if michelson and params.tdi_gen == 2:
             raise InputError("Michelson channels have no generation. Remove tdi_gen, or set tdi_lev = xyz")
     tdi = TDI(0 if michelson else params.tdi_gen or 1, params.tdi_lev == "aet", units)
     found = {"fs": fs, "tstart": params.tstart or 0.0, "datatype": units, "tdi_gen": tdi.generation or None}
     return config.updated("params", **found), tdi
+
+
+def _on_orbit_of_file(config: RunConfig, notes: list[str]) -> RunConfig:
+    """`config` with the orbit that a data file holds or was simulated on, unless the ini chooses one."""
+    params, paths = config.params, data_files(config)
+    if params.orbits or params.lisa_config == "keplerian":
+        return config
+    with config.blame("params", "datafile"):
+        made = (read_recipe(paths[0]) or {}).get("params", {}) if "lisa_config" not in params.model_fields_set else {}
+        stated = {key: made[key] for key in ("lisa_config", "orbits") if made.get(key) not in (None, "orbiting")}
+        if holder := next(filter(holds_orbit, paths), None):
+            stated["orbits"] = str(holder)
+    notes.extend(f"the data file sets {key} = {value}" for key, value in stated.items())
+    return config.updated("params", **stated)
 
 
 def _joined(config: RunConfig, loaded: list[TimeSeries] | None, notes: list[str]) -> RunConfig:
@@ -258,7 +294,7 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bo
     if config.inj.load_inj:
         return _reused(config, notes)
     if params.load_data:
-        config, loaded = load(config, notes)
+        config, loaded = load(_on_orbit_of_file(config, notes), notes)
         tdi = loaded[0].tdi
         if injects:
             notes.append("load_data = 1, so nothing is injected: [inj] only supplies the true values")

@@ -46,7 +46,7 @@ def _settings(config: RunConfig, folder: RunFolder) -> dict[str, Any]:
     if recipe := folder.simulation():
         if (settings := read_settings(folder.path / DATA)) is None:  # a recipe alone leaves the rest to this ini
             settings, truth = config.settings(), recipe["inj"]
-            settings["params"] |= {key: value for key, value in recipe["params"].items() if key != "snr"}
+            settings["params"] |= {key: value for key, value in recipe["params"].items() if key not in ("snr", "gaps")}
             settings["params"] |= {"fref": truth["fref"]}
             settings["inj"] |= {"injection": truth["injection"], "truevals": truth["truevals"], "doInj": True}
             settings["inj"].pop("loadInj")
