@@ -161,6 +161,14 @@ def test_every_kind_of_gap_gives_the_same_series(tmp_path, small_blocks):
         read_series(write(tmp_path / "mask.h5", {"obs/tdi": compound(GAPS, names="t,X,Y,Z,mask")}))
 
 
+@pytest.mark.parametrize(("separator", "nan", "end"), [(" ", "nan", ""), (",", "", "\r\n"), ("\t", "NaN", "\n\n")])
+def test_text_may_end_in_a_gap(tmp_path, separator, nan, end):
+    expected = np.where(TIMES[390] < TIMES, np.nan, CHANNELS)
+    rows = [separator.join(map(str, row)).replace("nan", nan) for row in np.vstack([TIMES, expected]).T]
+    (tmp_path / "data").write_bytes(("\n".join(rows) + end).encode())
+    assert_allclose(read_series(tmp_path / "data", "strain").values, expected, rtol=1e-15, atol=0)
+
+
 def test_rounded_times_are_placed_across_a_long_gap():
     kept = np.r_[0:5000, 80_000:85_000]
     series = from_arrays(np.round(kept / 3, 3), np.tile(1.0 + kept, (3, 1)), units="strain", generation=1)
@@ -233,7 +241,8 @@ def test_a_fast_mojito_file_is_fitted_resumed_and_posted(ini, cli, fast):
     write_mojito("l1.h5", 97729089.33, 2.0, np.where(flags, 1e-10, fast), flags)
     changes = {"params__model": "noise", "params__seglen": 2e4, "params__fmin": 1e-3, "run_params__figures": 0}
     data = loaded(ini, "l1.h5", params__fs=0.5, **changes)
-    assert (data.config.params.fs, data.loaded[0].fs, data.loaded[0].start) == (0.5, 0.5 / 16, 97729089.33)
+    assert (data.config.params.fs, data.config.params.tstart, data.loaded[0].fs) == (0.5, 97729089.33, 0.5 / 16)
+    assert data.loaded[0].stretches[0, 0] == 97729089.33 + 32 * REACH
     assert cli("run", "run.ini")[0] == 0
     fitted = json.loads(Path("out/summary.json").read_text())["parameters"]
     for name, truth in {"noise.log_Np": 9e-42, "noise.log_Na": 3.6e-49}.items():

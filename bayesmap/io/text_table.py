@@ -129,10 +129,13 @@ class TextTable:
     def _refuse_truncated(self, tail: np.ndarray) -> None:
         if (numeric := np.flatnonzero(~np.isnan(tail).all(axis=-1))).size:
             with self.path.open("rb") as file:
-                file.seek(-1, 2)
-                unfinished = not file.read().isspace()
+                file.seek(-min(self.path.stat().st_size, _LONGEST_LINE), 2)
+                end = file.read().decode(errors="replace")
+            unfinished, cells = not end[-1].isspace(), _cells(end.rstrip("\r\n").rpartition("\n")[2], self.separator)
+            is_gap = len(cells) > numeric[-1] and (not unfinished or cells[numeric[-1]].lower() == "nan")
             *others, last = np.abs(tail[numeric[-1]])
-            if np.isnan(last) or (unfinished and last > 100 * max(others, default=np.inf)):  # it lost its exponent
+            lost_exponent = unfinished and last > 100 * max(np.nan_to_num(others), default=np.inf)
+            if lost_exponent or (np.isnan(last) and not is_gap):
                 raise InputError(
                     "its last line is incomplete, so the file is truncated. Copy it again, or remove that line"
                 )

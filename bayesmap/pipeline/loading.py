@@ -134,9 +134,13 @@ def load(config: RunConfig, notes: list[str]) -> tuple[RunConfig, list[TimeSerie
                 per_segment = round(seglen * recording.fs)
                 factor = decimation_factor(recording.fs, recording.size, params.fmax, per_segment, len(sources) > 1)
             with _blamed(config, source.paths[0]):
-                series.append(recording.series(detector, source.tdi, factor, MOST_SAMPLES))
-            _refuse_late(config, detector.name, series[-1].stretches[0, 0] - REACH / series[-1].fs * (factor > 1), end)
-            notes.extend(_notes(source, series[-1]))
+                read = recording.series(detector, source.tdi, factor, MOST_SAMPLES)
+            lost = REACH * (factor > 1)
+            _refuse_late(config, detector.name, read.stretches[0, 0] - lost / read.fs, end)
+            notes.extend(_notes(source, read))
+            if lost and read.duration > 3 * seglen:  # as gaps, these ends would cost a network two whole segments
+                read = replace(read, values=read.values[:, lost : 1 - lost], start=read.start + lost / read.fs)
+            series.append(read)
             ends.append(recording.duration + (recording.start - start))
 
     units, generations = {each.tdi.units for each in series}, {each.tdi.generation or None for each in series}
