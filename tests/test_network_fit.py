@@ -11,7 +11,7 @@ from bayesmap.arrays import jax
 from bayesmap.data import TimeSeries, ideal_tiling, segment
 from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood, NestedSettings, NutsSettings, SkyPosterior, fit
-from bayesmap.inference.spectra import _chi_squared
+from bayesmap.inference.goodness import Residuals
 from bayesmap.inference.sweep import swept_terms
 from bayesmap.instrument import LISA, TAIJI, TAIJI_C, TDI, TIANQIN, YEAR, Network
 from bayesmap.instrument.hermitian import pack, trace_and_logdet, unpack
@@ -22,6 +22,11 @@ from tests.builders import network_injection, point
 from tests.known_evidence import SHARE, known_problem, run_nuts
 
 NOTHING = np.empty(0)
+
+
+def _chi_squared(exact, theta):
+    boxes = Residuals(exact, theta).scales()["boxes"]
+    return boxes.chi_squared, boxes.degrees_of_freedom
 
 
 def fitted(sky, detectors, fixed=None):

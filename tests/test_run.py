@@ -88,7 +88,7 @@ def test_files_agree_with_each_other(sky_run):
     assert len(metrics) == len(samples)
     assert_allclose(metrics[:, 1].mean(), summary["skies"]["powerlaw_sph"]["tp"]["mean"], rtol=1e-6, atol=0)
     assert {path.name for path in RunFolder(sky_run).outputs()} == set(contents(sky_run)) - {".lock"}
-    assert sum(name.endswith(".png") for name in contents(sky_run)) == 5
+    assert sum(name.endswith(".png") for name in contents(sky_run)) == 6
 
 
 def test_fits_maps_follow_from_the_samples_by_healpy(sky_run):

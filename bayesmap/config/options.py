@@ -189,6 +189,9 @@ class RunParams(Section):
     show_progress: Switch = option(True, "Show a progress bar on standard error.")
     checkpoint: Switch = option(True, "Save the sampler's progress, for `--resume`.")
     checkpoint_interval: Number = option(30, "Seconds between checkpoints.", ge=0)
+    trust_noise: Switch | None = option(
+        None, "The noise has exactly its model's shape, for the [verdict](checking.md). By default, unless `load_data`."
+    )
     figures: Switch = option(True, "Draw the figures. Without them a run is quicker, and `bayesmap post` adds them.")
     projection: Annotated[str, one_of("E", "G", "C")] = option(
         "E", "Frame of the sky figures: `E` (ecliptic), `G` (galactic) or `C` (equatorial). FITS is always ecliptic."
@@ -201,7 +204,7 @@ class RunParams(Section):
     )
     cosmetic = (
         *("out_dir", "FixSeed", "Nthreads", "show_progress", "checkpoint", "checkpoint_interval"),
-        *("figures", "projection", "colormap", "max_samples", "additional_samples"),
+        *("trust_noise", "figures", "projection", "colormap", "max_samples", "additional_samples"),
     )
 
     @classmethod

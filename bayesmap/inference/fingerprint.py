@@ -15,8 +15,9 @@ class Fingerprint:
     """Of the spectra that a likelihood holds. Unlike a hash it survives rounding, as from X, Y, Z to A, E, T."""
 
     shape: list[int]  # channels, segments and frequencies
-    sums: list[float]  # of the logarithms of the powers and of the coherences, plain and with irregular signs
-    offset: float  # `Likelihood.offset`: the part of ln L that is only a choice of unit
+    sums: list[
+        float
+    ]  # of the logarithms of the powers and of the coherences, with irregular signs; and the unit of ln L
 
     @classmethod
     def of(cls, exact: Likelihood) -> Self:
@@ -30,7 +31,7 @@ class Fingerprint:
             values[diagonal, diagonal] = 2 * np.log(roots)
             values = (values * exact.grid.at(rows).mask).reshape(size**2, -1, freqs)
             sums += np.einsum("ctk,kc,kt->k", values @ in_freq.T, in_channel, in_time[:, rows])
-        return cls([size, times, freqs], sums.tolist(), exact.offset)
+        return cls([size, times, freqs], [*sums.tolist(), exact.offset])
 
     def matches(self, other: Self) -> bool:
         """Whether both belong to the same spectra."""

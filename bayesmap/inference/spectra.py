@@ -1,22 +1,17 @@
-"""A model's spectra beside the data's: signal-to-noise ratios, posterior bands and the goodness of fit."""
+"""A model's spectra beside the data's: signal-to-noise ratios and posterior bands."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from bayesmap.data.tiling import Tiling
-from bayesmap.inference.compression import whitened_power
+from bayesmap.inference.goodness import Scale, bands
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.posterior import Posterior
 from bayesmap.instrument.hermitian import unpack
 from bayesmap.models import Background, Model
 
-POOR_FIT = 1e-4
-"""A model fits poorly if its residuals have a p-value below this."""
-
 _DRAWS = 200
-_LEAST_IN_BOX = 100  # measurements, so that their mean power is nearly Gaussian
 
 
 def signal_to_noise(model: Model, theta: np.ndarray, tiling: Tiling) -> float:
@@ -50,42 +45,21 @@ class SpectralFit:
     @property
     def p_value(self) -> float:
         """The chance of larger residuals if the best fit were the truth."""
-        return float(chdtrc(self.degrees_of_freedom, self.chi_squared))
+        return Scale(self.chi_squared, self.degrees_of_freedom).p_value
 
 
-def _bands(freqs: np.ndarray, count: int, least: int) -> np.ndarray:
-    """The first bins of up to `count` bands, even in ln f where that leaves each at least `least` bins."""
-    starts = [0]
-    for start in np.searchsorted(freqs, np.geomspace(freqs[0], freqs[-1], count + 1)[1:-1]):
-        if starts[-1] + least <= start <= len(freqs) - least:
-            starts.append(start)
-    return np.array(starts)
-
-
-def _chi_squared(exact: Likelihood, theta: np.ndarray) -> tuple[float, int]:
-    whitened, _ = whitened_power(exact, exact.function.covariance(theta))
-    count = len(exact.weights)
-    stretches = np.unique(np.linspace(0, count, 8, endpoint=False).astype(int))
-    bands = _bands(exact.grid.freqs, 16, -(-_LEAST_IN_BOX * len(stretches) // count))
-    power, weights = (np.add.reduceat(x, bands, -1) for x in (whitened, exact.weights))
-    residuals = unpack(np.add.reduceat(power - np.eye(len(power))[..., None, None] * weights, stretches, -2))
-    counts = np.moveaxis(np.add.reduceat(exact.grid.mask * weights, stretches, -2), (0, 1), (2, 3))
-    enough = counts >= min(_LEAST_IN_BOX / 4, counts.max() / 2)  # a detector may be on in a sliver of a box only
-    return float(np.sum(np.abs(residuals[enough]) ** 2 / counts[enough])), int(enough.sum())
-
-
-def spectral_fit(exact: Likelihood, posterior: Posterior) -> SpectralFit:
-    """The data of the `exact` likelihood beside the `posterior` of its model."""
+def spectral_fit(exact: Likelihood, posterior: Posterior, boxes: Scale) -> SpectralFit:
+    """The data of the `exact` likelihood beside the `posterior` of its model, with its test of `boxes`."""
     model, freqs, best = exact.model, exact.grid.freqs, posterior.best
     grid, in_time = exact.grid.few_times(24)
-    bands = _bands(freqs, 60, -(-30 // len(exact.weights)))
-    sizes = np.diff(bands, append=len(freqs))
+    starts = bands(freqs, 60, -(-30 // len(exact.weights)))
+    sizes = np.diff(starts, append=len(freqs))
 
     everywhere, at_nodes = (np.repeat(each.epochs.on.T, 3, axis=0) for each in (exact.grid, grid))
 
     def average(packed: np.ndarray, weights: np.ndarray = at_nodes * in_time, power: int = 1) -> np.ndarray:
         summed = np.sum(weights[..., None] * np.einsum("iitf->itf", packed) ** power, axis=1)
-        return np.add.reduceat(summed, bands, axis=-1) / sizes / weights.sum(axis=1, keepdims=True)
+        return np.add.reduceat(summed, starts, axis=-1) / sizes / weights.sum(axis=1, keepdims=True)
 
     values, components = model.values(posterior.samples[:_DRAWS]), []
     for component in model.components:
@@ -94,10 +68,11 @@ def spectral_fit(exact: Likelihood, posterior: Posterior) -> SpectralFit:
     spectra, levels = np.array(components), [0.025, 0.5, 0.975]
     scatter = np.sqrt(average(model.covariance(grid)(best), power=2) / (sizes * (everywhere @ exact.weights[:, :1])))
     return SpectralFit(
-        np.add.reduceat(freqs, bands) / sizes,
+        np.add.reduceat(freqs, starts) / sizes,
         average(exact.power, everywhere) / exact.weights.mean(),
         scatter,
         np.quantile(spectra.sum(axis=0), levels, axis=0),
         np.quantile(spectra, levels, axis=1),
-        *_chi_squared(exact, best),
+        boxes.chi_squared,
+        boxes.degrees_of_freedom,
     )

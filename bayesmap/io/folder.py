@@ -20,7 +20,7 @@ MANIFEST, RESULT, CHECKPOINT, DATA, LOG = "run.json", "result.h5", "checkpoint.n
 
 _OUTPUTS = (
     *(RESULT, CHECKPOINT, LOG, "summary.json"),
-    *("post_samples.txt", "logz.txt", "logzerr.txt", "corner.png", "spectra.png"),
+    *("post_samples.txt", "logz.txt", "logzerr.txt", "corner.png", "spectra.png", "residuals.png"),
 )
 _FOR_EACH_SKY = (
     *("skymap_{}.fits", "metrics_{}.txt", "alm_{}.txt", "narrowing_{}.txt"),

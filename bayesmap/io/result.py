@@ -1,7 +1,7 @@
 """``result.h5``: everything from which the maps, metrics and figures of a run are made."""
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
@@ -12,8 +12,13 @@ import numpy as np
 
 from bayesmap import __version__
 from bayesmap.errors import InputError
+from bayesmap.inference.causes import NullChannel, Shares
+from bayesmap.inference.checks import Checks
 from bayesmap.inference.convergence import Chains
+from bayesmap.inference.detection import Detection
 from bayesmap.inference.fingerprint import Fingerprint
+from bayesmap.inference.glitches import Glitch
+from bayesmap.inference.goodness import Picture, Scale
 from bayesmap.inference.posterior import Posterior
 from bayesmap.inference.spectra import SpectralFit
 from bayesmap.io.atomic import atomically
@@ -28,6 +33,9 @@ _DIMENSIONS = {
     "mode": ("draw",),
     "weights": ("modes",),
     "weight_errors": ("modes",),
+    "scores": ("row", "time", "band"),
+    "time_edges": ("time_edge",),
+    "band_edges": ("band_edge",),
     "freqs": ("band",),
     "data": ("channel", "band"),
     "scatter": ("channel", "band"),
@@ -58,6 +66,7 @@ class Result:
     stretches: list[list[list[float]]] | None = None  # `TimeSeries.stretches` of each file that was read
     tables: dict[str, tuple[np.ndarray, ...]] = field(default_factory=dict)  # `RunConfig.tables`
     fingerprint: Fingerprint | None = None  # version 0.1 stored none
+    checks: Checks | None = None  # nor these
 
 
 def _write_group(file: h5netcdf.File, name: str, contents: dict[str, Any], dimensions: tuple[str, ...] = ()) -> None:
@@ -95,6 +104,19 @@ def _tables(counts: dict[str, int], group: dict[str, Any]) -> dict[str, tuple[np
     return {name: tuple(islice(arrays, count)) for name, count in counts.items()}
 
 
+def _write_checks(file: h5netcdf.File, checks: Checks) -> None:
+    numbers = asdict(checks)
+    _write_group(file, "residuals", numbers.pop("picture"))
+    file.attrs["checks"] = json.dumps(numbers)
+
+
+def _checks(numbers: dict[str, Any], picture: dict[str, Any]) -> Checks:
+    kinds = {"scales": Scale, "null_channels": NullChannel, "detections": Detection}
+    tables = {key: {name: kind(**own) for name, own in numbers[key].items()} for key, kind in kinds.items()}
+    peaks = [Glitch(**peak) for peak in numbers["peaks"]]
+    return Checks(peaks=peaks, picture=Picture(**picture), shares=Shares(**numbers["shares"]), **tables)
+
+
 def write_result(path: Path, result: Result) -> None:
     """Write a NetCDF-4 file, which is HDF5, with the samples where ArviZ looks for them."""
     posterior = result.posterior
@@ -118,6 +140,8 @@ def write_result(path: Path, result: Result) -> None:
             _write_group(file, "chains", vars(chains))
         _write_group(file, "spectra", vars(result.spectra))
         _write_tables(file, result.tables)
+        if result.checks:
+            _write_checks(file, result.checks)
 
 
 def read_result(path: str | Path) -> Result:
@@ -129,8 +153,8 @@ def read_result(path: str | Path) -> Result:
             names, truth, settings, snr, seconds = (
                 json.loads(file.attrs[key]) for key in ("names", "truth", "settings", "snr", "seconds")
             )
-            stretches, counts, marks = (
-                json.loads(file.attrs.get(key, "null")) for key in ("stretches", "tables", "fingerprint")
+            stretches, counts, marks, checked = (
+                json.loads(file.attrs.get(key, "null")) for key in ("stretches", "tables", "fingerprint", "checks")
             )
             groups = {name: _read_group(group) for name, group in file.groups.items()}
         chains = Chains(**groups["chains"]) if "chains" in groups else None
@@ -139,7 +163,9 @@ def read_result(path: str | Path) -> Result:
         log_likelihood = groups["sample_stats"]["ln_likelihood"].ravel()[back]
         posterior = Posterior(tuple(names), samples, log_likelihood, **groups["sampler"], chains=chains)
         spectra, tables = SpectralFit(**groups["spectra"]), _tables(counts or {}, groups.get("tables", {}))
-        fingerprint = marks and Fingerprint(**marks)
-        return Result(settings, posterior, spectra, Truth(**truth), snr, seconds, stretches, tables, fingerprint)
+        fingerprint, checks = marks and Fingerprint(**marks), checked and _checks(checked, groups["residuals"])
+        return Result(
+            settings, posterior, spectra, Truth(**truth), snr, seconds, stretches, tables, fingerprint, checks
+        )
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is damaged, or is not a result of bayesmap ({error})") from None

@@ -1,6 +1,5 @@
 """``bayesmap compare``: Bayes factors between fits of the same data, and their posteriors in one figure."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,8 @@ from bayesmap.io.atomic import write_figure
 from bayesmap.io.result import Result
 from bayesmap.models import Model
 from bayesmap.pipeline.stored import open_run
-from bayesmap.pipeline.summary import FORMAT, Summary, fits_poorly
+from bayesmap.pipeline.summary import FORMAT, Summary
+from bayesmap.pipeline.verdict import fits_poorly
 
 _STRENGTHS = ((5, "very strong"), (3, "strong"), (1, "positive"))  # Kass and Raftery's scale, in ln B
 _KIND = ("detectors", "triangles", "datatype", "tdi_gen")  # they set the unit of ln Z, and the whitening filter
@@ -41,7 +41,8 @@ class _Run:
 
     def draws(self) -> dict[str, tuple[np.ndarray, float | None]]:
         """The samples and the true value of each parameter but the b_lm, by its name."""
-        names = [name for name in self.model.names if not re.search(r"b_\d+_\d+$", name)]
+        of_skies = self.model.sky_names
+        names = [name for name in self.model.names if name not in of_skies]
         return {name: (self.result.posterior[name], self.result.truth.values.get(name)) for name in names}
 
 
@@ -71,19 +72,12 @@ def _refuse_other_data(first: _Run, second: _Run) -> None:
         changed = [key for key in changed if key in ours and key in theirs] or ["datafile"]
     why = "; ".join(f"{key} is {ours.get(key, 'not set')} and {theirs.get(key, 'not set')}" for key in changed)
     remedy = "Fit both models to one file, or to one injection with one seed, in the same band and segments"
-    if changed and set(changed) <= {"datatype", "tdi_gen"}:
-        remedy = "These settings change how the data are whitened. The verdict of each run says whether they are right"
+    if changed and set(changed) <= {"datatype", "tdi_gen", *_ORBIT}:
+        remedy = "These settings change how the data are filtered. The verdict of each run says whether they are right"
     raise InputError(
         f"{first.name} and {second.name} were fitted to different data, so their evidences cannot be compared "
         f"({why or 'the settings agree, but the input files or the versions of bayesmap differ'}). {remedy}"
     )
-
-
-def _log_evidences(runs: list[_Run]) -> np.ndarray:
-    """ln Z (run,), all in the unit of the first run that states one. It may depend on the assumed orbit."""
-    offsets = [run.result.fingerprint.offset for run in runs if run.result.fingerprint]
-    shifts = np.subtract(offsets[0], offsets) if len(offsets) == len(runs) else 0
-    return np.array([run.result.posterior.log_evidence[-1] for run in runs]) + shifts
 
 
 def _strength(log_factor: float, error: float) -> str:
@@ -138,7 +132,8 @@ def compare(run_dirs: Sequence[str | Path], figure: str | Path | None = None) ->
     runs = [_opened(folder) for folder in distinct.values()]
     for other in runs[1:]:
         _refuse_other_data(runs[0], other)
-    values, errors = _log_evidences(runs), [float(run.result.posterior.log_evidence_error[-1]) for run in runs]
+    values = np.array([run.result.posterior.log_evidence[-1] for run in runs])
+    errors = [float(run.result.posterior.log_evidence_error[-1]) for run in runs]
     order, factors, ranked = np.argsort(-values), values - values.max(), list[Summary]()
     for k in order:
         run, error = runs[k], float(np.hypot(errors[k], errors[order[0]])) if ranked else 0.0

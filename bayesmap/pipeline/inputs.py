@@ -15,7 +15,7 @@ from bayesmap.config.observing import orbit_table, simulated_gaps
 from bayesmap.config.options import MOST_BINS, MOST_SAMPLES, MOST_VALUES
 from bayesmap.config.truths import true_sources, true_values
 from bayesmap.data import Tiling, TimeSeries, ideal_tiling, plan_tiling
-from bayesmap.data.segments import cut, tiling_of
+from bayesmap.data.segments import Segments, cut, tiling_of
 from bayesmap.data.series import runs_between
 from bayesmap.data.tiling import segments_to_join
 from bayesmap.errors import InputError
@@ -168,9 +168,13 @@ class Problem:
     truths: dict[str, float] = field(default_factory=dict)
     sources: dict[str, np.ndarray] = field(default_factory=dict)
 
+    def segments(self) -> Segments:
+        """The spectra of the data. This is where they are simulated."""
+        return cut(self.data.series(), self.tiling)
+
     def likelihood(self) -> Likelihood:
-        """The exact likelihood. This is where data are simulated."""
-        return Likelihood.exact(self.model, cut(self.data.series(), self.tiling))
+        """The exact likelihood."""
+        return Likelihood.exact(self.model, self.segments())
 
     def injected_snr(self) -> float | None:
         """The signal-to-noise ratio of the injection, if there is one."""

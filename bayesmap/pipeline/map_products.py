@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bayesmap.config.ini import RunConfig
-from bayesmap.inference.spectra import POOR_FIT
+from bayesmap.inference.goodness import POOR_FIT
 from bayesmap.instrument import Points
 from bayesmap.io.atomic import write_figure
 from bayesmap.io.folder import RunFolder

@@ -43,6 +43,7 @@ def _draw(
     narrowed: dict[str, Narrowing],
 ) -> None:
     from bayesmap.plotting.parameters import corner_figure, multipole_figure, narrowing_figure
+    from bayesmap.plotting.residuals import residuals_figure
     from bayesmap.plotting.sky import sky_figure
     from bayesmap.plotting.spectra import spectra_figure
 
@@ -53,6 +54,8 @@ def _draw(
         jobs += [pool.submit(attrgetter("resolution"), sky) for sky in skies if sky.is_fitted]
         write_figure(out / "corner.png", corner_figure(model, result.posterior, result.truth.values))
         write_figure(out / "spectra.png", spectra_figure(result.spectra, model, skies, result.truth.omega, units))
+        if result.checks:
+            write_figure(out / "residuals.png", residuals_figure(result.checks, [d.name for d in model.detectors]))
         for sky in skies:
             if (name := sky.background.name) in narrowed:
                 write_figure(out / f"multipoles_{name}.png", multipole_figure(sky.multipoles))

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from bayesmap.config.ini import RunConfig
-from bayesmap.inference import NestedSettings, NutsSettings, fit, signal_to_noise
+from bayesmap.inference import Likelihood, NestedSettings, NutsSettings, fit, signal_to_noise
+from bayesmap.inference.checks import check_fit
 from bayesmap.inference.fingerprint import Fingerprint
+from bayesmap.inference.glitches import glitches
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.spectra import spectral_fit
 from bayesmap.io.folder import CHECKPOINT, RESULT, RunFolder
@@ -90,14 +92,17 @@ def _infer(problem: Problem, settings: NestedSettings | NutsSettings, folder: Ru
     seconds = {"setup": time.perf_counter() - began}
     log.info("fitting %d parameters to %d segments", model.ndim, len(problem.tiling.times))
     with timed(seconds, "data"):
-        exact = problem.likelihood()
-        fingerprint = Fingerprint.of(exact)
+        exact = Likelihood.exact(model, segments := problem.segments())
+        fingerprint, peaks = Fingerprint.of(exact), glitches(segments)
+        del segments
     with timed(seconds, "sampling"), _journal(config, folder) as journal:
         posterior = fit(exact, config.require("run_params", "seed"), settings, journal)
     if apart := posterior.compression_seconds:
         seconds |= {"compression": apart, "sampling": seconds["sampling"] - apart}
+    with timed(seconds, "checks"):
+        checks = check_fit(exact, posterior.best, posterior.samples, peaks)
     with timed(seconds, "spectra"):
-        spectra = spectral_fit(exact, posterior)
+        spectra = spectral_fit(exact, posterior, checks.scales["boxes"])
         recovered = signal_to_noise(model, posterior.best, problem.tiling)
         injected = problem.injected_snr()
     snr = {"total": recovered if injected is None else injected, "recovered": recovered}
@@ -106,7 +111,9 @@ def _infer(problem: Problem, settings: NestedSettings | NutsSettings, folder: Ru
         snr = baseline_ratios(problem.data.injection or best, problem.tiling) | snr
     stretches = [series.stretches.tolist() for series in problem.data.loaded or []]
     truth = _truth(problem, spectra.freqs)
-    return Result(config.settings(), posterior, spectra, truth, snr, seconds, stretches, config.tables, fingerprint)
+    return Result(
+        config.settings(), posterior, spectra, truth, snr, seconds, stretches, config.tables, fingerprint, checks
+    )
 
 
 def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began: float | None = None) -> dict[str, Any]:

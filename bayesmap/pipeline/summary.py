@@ -6,11 +6,11 @@ from pathlib import Path
 from bayesmap.inference import SkyPosterior
 from bayesmap.inference.convergence import Chains
 from bayesmap.inference.posterior import LIKELIHOOD_TOLERANCE, piled_on_edges
-from bayesmap.inference.spectra import POOR_FIT
 from bayesmap.io.atomic import write_text
 from bayesmap.io.result import Result
 from bayesmap.models import Model
 from bayesmap.pipeline.sky_summary import Summary, describe_metrics, position, sky_summary, statistics
+from bayesmap.pipeline.verdict import background_verdicts, fit_summary
 
 FORMAT = 1
 
@@ -32,13 +32,8 @@ def _modes(chains: Chains, skies: list[SkyPosterior]) -> list[Summary]:
     return modes
 
 
-def fits_poorly(result: Result) -> bool:
-    """Whether the residuals rule the model out."""
-    return result.spectra.p_value < POOR_FIT
-
-
-def _warnings(result: Result, model: Model, piled: dict[str, float]) -> list[str]:
-    posterior, spectra, warnings = result.posterior, result.spectra, []
+def _warnings(result: Result, model: Model, piled: dict[str, float], fit: Summary) -> list[str]:
+    posterior, warnings = result.posterior, []
     if posterior.shortfalls:
         remedy = "For more draws, raise max_samples and run with --resume" if posterior.chains else "Raise nlive"
         warnings.append(f"NOT CONVERGED: {'; '.join(posterior.shortfalls)}. {remedy}.")
@@ -47,12 +42,10 @@ def _warnings(result: Result, model: Model, piled: dict[str, float]) -> list[str
             f"NOT CONVERGED: the compressed ln L is off by up to {posterior.likelihood_error:.2g}. "
             "Check that the model describes the data."
         )
-    if fits_poorly(result):
-        warnings.append(
-            f"The model fits poorly (chi-squared {spectra.chi_squared:.0f} for {spectra.degrees_of_freedom} degrees of "
-            "freedom), so its intervals are not reliable. See spectra.png, and check model, lmax, "
-            "datatype, tdi_gen and which channels the data hold."
-        )
+    if fit["verdict"] == "poor":
+        chance = f"p = {fit['p_value']:.1g}" if fit["p_value"] > 1e-300 else "p < 1e-300"
+        picture = ": see residuals.png" * bool(result.checks)
+        warnings += [f"The model fits poorly ({chance}), so its intervals are not reliable{picture}.", *fit["advice"]]
     for name, bound in piled.items():
         remedy = "use sky_prior = isotropic" if name in model.sky_names else "check the data's units"
         warnings.append(f"{name} piles up on the edge of its prior, {bound:g}. Widen it under [priors], or {remedy}.")
@@ -62,7 +55,7 @@ def _warnings(result: Result, model: Model, piled: dict[str, float]) -> list[str
 def summarise(result: Result, model: Model, skies: list[SkyPosterior]) -> Summary:
     """The contents of ``summary.json``."""
     posterior, truths, piled = result.posterior, result.truth.values, piled_on_edges(result.posterior, model)
-    of_skies = model.sky_names
+    of_skies, fit = model.sky_names, fit_summary(result, model)
     return {
         "format": FORMAT,
         "parameters": {
@@ -73,6 +66,8 @@ def summarise(result: Result, model: Model, skies: list[SkyPosterior]) -> Summar
         "skies": {sky.background.name: entry for sky in skies if (entry := sky_summary(sky))},
         **({"modes": _modes(posterior.chains, skies)} if posterior.chains else {}),
         "snr": result.snr,
+        "backgrounds": background_verdicts(result, model),
+        "fit": fit,
         "diagnostics": {
             "converged": bool(posterior.converged),
             "ess": posterior.ess,
@@ -80,9 +75,9 @@ def summarise(result: Result, model: Model, skies: list[SkyPosterior]) -> Summar
             **({"diverged": posterior.chains.diverged} if posterior.chains else {}),
             "likelihood_error": posterior.likelihood_error,
             "likelihood_calls": posterior.calls,
-            "fit_p_value": result.spectra.p_value,
+            "fit_p_value": fit["p_value"],
             "prior_edges": piled,
-            "warnings": _warnings(result, model, piled),
+            "warnings": _warnings(result, model, piled, fit),
         },
         "seed": result.settings["run_params"]["seed"],
     }
@@ -110,4 +105,7 @@ def describe(summary: Summary) -> str:
     if diagnostics["converged"]:
         rhat = f" and R-hat {diagnostics['rhat']:.3f}" if diagnostics["rhat"] else ""
         lines += [f"Converged, with {diagnostics['ess']:.0f} effective samples{rhat}."]
-    return "\n".join(line.rstrip() for line in lines + diagnostics["warnings"])
+    if summary["fit"]["verdict"] == "good":
+        lines += [f"The model describes the data (p = {summary['fit']['p_value']:.2g})."]
+    verdicts = [f"{name}: {each['verdict']} ({each['reason']})." for name, each in summary["backgrounds"].items()]
+    return "\n".join(line.rstrip() for line in lines + diagnostics["warnings"] + verdicts)

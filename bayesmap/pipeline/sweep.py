@@ -170,9 +170,14 @@ def sweep(design: Sweep, cluster: Cluster | None = None, overwrite: bool = False
     return list(rows.values())
 
 
+def _tally(rows: list[Row], column: str) -> str:
+    return ", ".join(f"{n} {value}" for value, n in Counter(row[column] for row in rows if column in row).items())
+
+
 def describe_sweep(rows: list[Row]) -> str:
     """The outcome of a sweep, for a reader."""
-    counts = Counter(row["status"] for row in rows)
     lines = [f"{row['name']}: {row['status']}. {row['message']}" for row in rows if row["status"] != status_of(True)]
     lines[20:] = ["..."] * (len(lines) > 20)
-    return "\n".join([*lines, f"Runs: {', '.join(f'{count} {status}' for status, count in counts.items())}."])
+    for column in dict.fromkeys(key for row in rows for key in row if key.endswith(".verdict")):
+        lines.append(f"{column.removesuffix('.verdict').removeprefix('backgrounds.')}: {_tally(rows, column)}.")
+    return "\n".join([*lines, f"Runs: {_tally(rows, 'status')}."])

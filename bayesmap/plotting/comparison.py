@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.ndimage import gaussian_filter1d
+from scipy.stats import gaussian_kde
 
 _COLUMNS = 4
 
@@ -33,8 +33,8 @@ def comparison_figure(
     for place, (name, runs) in enumerate(shared.items()):
         axes = figure.add_subplot(layout[1 + place // columns, place % columns])
         for run, (label, draws, truth) in runs.items():
-            counts, edges = np.histogram(draws, 60)
-            height, middles = gaussian_filter1d(counts.astype(float), 2), (edges[1:] + edges[:-1]) / 2
+            middles = np.linspace(draws.min(), draws.max(), 200)
+            height = gaussian_kde(draws[:4000])(middles)
             axes.fill_between(middles, height / height.max(), color=colours[run], alpha=0.25, linewidth=0)
             axes.plot(middles, height / height.max(), color=colours[run])
             axes.set(xlabel=label, yticks=[], ylim=(0, 1.08))
