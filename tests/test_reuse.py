@@ -27,7 +27,8 @@ def begin_run(name, resume=False):
 
 @pytest.mark.parametrize("kept", ["simulation", "recipe alone", "run"])
 def test_the_data_and_the_truth_are_those_of_the_folder(ini, cli, kept):
-    making = {"params__tstart": 4e6, "params__tdi_gen": 2} | ({} if kept == "recipe alone" else {"inj__snr": 30})
+    making = {"params__tstart": 4e6, "params__tdi_gen": 2}
+    making |= {} if kept == "recipe alone" else {"inj__snr": 30, "inj__gaps": {"length": 2e4, "every": (2e5, 4e5)}}
     made = problem(ini(**making))
     if kept == "run":
         begin_run("run.ini")
@@ -38,9 +39,9 @@ def test_the_data_and_the_truth_are_those_of_the_folder(ini, cli, kept):
             del file.attrs["bayesmap_settings"]
     for changes in (BARE, {"inj__injection": "noise", "params__fmax": 5e-3}):
         again = problem(ini(**REUSING, **changes))
-        assert again.truths == made.truths and len(made.truths) == 4
+        assert again.truths == pytest.approx(made.truths, abs=1e-9) and len(made.truths) == 4  # a recipe rounds them
         (ours,), (theirs,) = again.data.series(), made.data.series()
-        assert (ours.tdi, ours.start) == (theirs.tdi, 4e6) and np.array_equal(ours.values, theirs.values)
+        assert (ours.tdi, ours.start) == (theirs.tdi, 4e6) and np.array_equal(ours.values, theirs.values, True)
     assert "injection was noise and is now noise+powerlaw_isgwb" in again.data.notes[-1]
 
 

@@ -19,7 +19,8 @@ def _resources(seconds: float, gigabytes: float) -> str:
 def _cost(problem: Problem) -> str:
     """A rough forecast for two cores, scaled from the runs in ``docs/performance.md``."""
     config, ndim, tiling = problem.data.config, problem.model.ndim, problem.tiling
-    samples, bins = tiling.spans.sum() * (config.params.fs or 0), len(tiling.times) * len(tiling.freqs)
+    fs = problem.data.loaded[0].fs if problem.data.loaded else config.params.fs or 0  # a file may be decimated
+    samples, bins = tiling.spans.sum() * fs, len(tiling.times) * len(tiling.freqs)
     if (run := config.run_params).sampler == "nuts":
         points = max(4.0 * (run.ess or 400), (run.chains or 4) * (run.draws or 0))
         calls = 2e4 + 350 * ndim + 10 * points
