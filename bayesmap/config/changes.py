@@ -11,7 +11,10 @@ from bayesmap.errors import InputError, unknown
 Typed = dict[str, dict[str, str]]
 """Values as they were typed, by section and key in lower case."""
 
-_DEPTHS = {"truevals": 2, "fixedvals": 2, "alias": 1}  # the dictionaries, and how many names lead to a value
+FILE_ENTRIES = ("file", "table", "popfile")
+"""The entries of a component that are paths."""
+
+_DEPTHS = {"truevals": 2, "fixedvals": 2, "population_params": 2, "alias": 1}  # how many names lead to a value
 _SHARED = ("out_dir", "fixseed")
 
 
@@ -81,7 +84,7 @@ def changed(base: Typed, key: Key, text: str) -> Typed:
     """`base` with the value `text` for `key`. The value ``none`` removes it."""
     section = dict(base.get(key.section, {}))
     if key.inner:
-        is_text = key.name == "alias" or key.inner[-1] == "file"
+        is_text = key.name == "alias" or key.inner[-1] in FILE_ENTRIES
         value = text.strip("'\"") if is_text and text.lower() != "none" else parse_value(text)
         text = repr(_with_entry(_dictionary(section.get(key.name, "")), key.inner, value))
     section[key.name] = text

@@ -36,7 +36,7 @@ def _is_noise(name: str) -> bool:
 
 def _halves(name: str) -> tuple[str, str]:
     """The names of a background's spectrum and sky."""
-    spectrum, _, sky = _kind(name).partition("_")
+    spectrum, _, sky = ("population_population" if _kind(name) == "population" else _kind(name)).partition("_")
     if not sky and spectrum in SPECTRUM_NAMES:
         raise InputError(f"{name} names no sky. Add one, as in {spectrum}_isgwb")
     if not sky:
@@ -107,12 +107,13 @@ def _given(parameters: Iterable[Parameter], values: Values) -> dict[str, float]:
 
 def _background(name: str, config: RunConfig, values: Values, fitted: bool) -> tuple[Background, Held]:
     spectrum_name, sky_name = _halves(name)
-    spectrum, spectral = spectrum_named(spectrum_name, config, values)
+    spectrum, spectral = spectrum_named(spectrum_name, name, config, values, fitted)
     _given(spectrum.parameters, values)  # these names are then known, should the sky miss a value
-    sky, spatial = (fitted_sky if fitted else injected_sky)(sky_name, config, values)
+    sky, spatial = (fitted_sky if fitted else injected_sky)(sky_name, name, config, values)
     held = {**spectral, **spatial}
-    if not fitted and config.inj.snr and sum(not _is_noise(n) for n in str(config.inj.injection).split("+")) == 1:
-        held[spectrum.amplitude] = -10.0  # any value serves until snr scales it
+    is_lone = sum(not _is_noise(each) for each in str(config.inj.injection).split("+")) == 1
+    if not fitted and config.inj.snr and is_lone and len(spectrum.amplitudes) == 1:
+        held[spectrum.amplitudes[0]] = -10.0  # any value serves until snr scales it
     return Background(name, spectrum, sky), held
 
 

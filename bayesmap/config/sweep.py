@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from bayesmap.config.changes import Key, Typed, changed, resolve_key, value_in
+from bayesmap.config.changes import FILE_ENTRIES, Key, Typed, changed, resolve_key, value_in
 from bayesmap.config.detectors import data_files
 from bayesmap.config.ini import RunConfig, Settings, config_from, parse_ini, read_text, typed_sections
 from bayesmap.config.values import parse_call, parse_value
@@ -90,10 +90,12 @@ def _files(config: RunConfig) -> dict[Key, str]:
     if config.params.datafile:
         paths = [str(path.absolute()) for path in data_files(config)]
         files[Key("params", "datafile")] = paths[0] if len(set(paths)) == 1 else repr(paths)
-    if config.inj.injdir:
-        files[Key("inj", "injdir")] = str(Path(config.inj.injdir).absolute())
-    for component in config.inj.truevals:
-        if isinstance(path := value_in(config, key := Key("inj", "truevals", (component.lower(), "file"))), str):
+    keys = [Key("params", "orbits"), Key("inj", "injdir"), Key("inj", "popfile")]
+    for section, name in (("inj", "truevals"), ("params", "fixedvals"), ("inj", "population_params")):
+        components = getattr(getattr(config, section), name) or {}
+        keys += [Key(section, name, (component.lower(), entry)) for component in components for entry in FILE_ENTRIES]
+    for key in keys:
+        if isinstance(path := value_in(config, key), str):
             files[key] = str(Path(path).expanduser().absolute())
     return files
 

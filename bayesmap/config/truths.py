@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesmap.config.ini import RunConfig
 from bayesmap.errors import InputError, unknown
-from bayesmap.models import Background, Component, Model
+from bayesmap.models import Background, Component, Model, Spectrum
 
 
 def counterparts(config: RunConfig, model: Model, injection: Model) -> dict[str, Component]:
@@ -32,6 +32,14 @@ def counterparts(config: RunConfig, model: Model, injection: Model) -> dict[str,
     return {name: injected[other] for name, other in pairs.items()}
 
 
+def _same_spectrum(fitted: Spectrum, injected: Spectrum, values: dict[str, float], config: RunConfig) -> bool:
+    """Whether the `values` of the `injected` spectrum mean the same to the `fitted` one."""
+    if (names := [p.name for p in fitted.parameters]) != [p.name for p in injected.parameters]:
+        return False
+    freqs, row = np.geomspace(config.params.fmin or 1e-4, config.params.fmax or 1e-2), [values[n] for n in names]
+    return np.allclose(fitted.omega(freqs, np.array(row)), injected.omega(freqs, np.array(row)), rtol=1e-6, atol=0)
+
+
 def true_values(config: RunConfig, model: Model, injection: Model) -> dict[str, float]:
     """The true value of each free parameter that has one. One outside its prior is an error."""
     truths: dict[str, float] = {}
@@ -40,8 +48,8 @@ def true_values(config: RunConfig, model: Model, injection: Model) -> dict[str, 
         other = pairs[component.name]
         values = {p.name: injection.fixed[f"{other.name}.{p.name}"] for p in other.parameters}
         if isinstance(component, Background) and isinstance(other, Background):
-            same_formula = type(component.spectrum) is type(other.spectrum)
-            values = (values if same_formula else {}) | component.sky.values_for(other.sky)
+            is_same = _same_spectrum(component.spectrum, other.spectrum, values, config)
+            values = (values if is_same else {}) | component.sky.values_for(other.sky)
         truths |= {f"{component.name}.{name}": float(value) for name, value in values.items()}
 
     truths = {name: truths[name] for name in model.names if name in truths}

@@ -1,6 +1,7 @@
 """What is fitted or injected: parameters, priors, spectra, skies, and their sum."""
 
 from bayesmap.models.components import Background, Component
+from bayesmap.models.custom import CustomSky, CustomSpectrum
 from bayesmap.models.dwarf import DwarfGalaxy
 from bayesmap.models.galaxy import FittedGalaxy, Galaxy
 from bayesmap.models.harmonic_sky import SqrtHarmonicSky
@@ -23,6 +24,8 @@ __all__ = [
     "Background",
     "BrokenPowerLaw",
     "Component",
+    "CustomSky",
+    "CustomSpectrum",
     "DoubleBrokenPowerLaw",
     "DwarfGalaxy",
     "FittedGalaxy",

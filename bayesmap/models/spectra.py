@@ -17,8 +17,13 @@ from bayesmap.models.priors import Uniform
 class Spectrum(Part, ABC):
     """The frequency dependence of a background."""
 
-    amplitude = "log_omega0"
-    """The parameter that is the decimal logarithm of an overall factor."""
+    amplitude = "log_omega"
+    """How the names of its `amplitudes` begin."""
+
+    @property
+    def amplitudes(self) -> list[str]:
+        """The parameters that scale Ω by ten if 1 is added to them all."""
+        return [parameter.name for parameter in self.parameters if parameter.name.startswith(self.amplitude)]
 
     @abstractmethod
     def omega(self, freqs: Array, values: Array) -> Array:

@@ -27,6 +27,7 @@ from bayesmap.io.orbits import holds_orbit
 from bayesmap.io.series import read_recipe
 from bayesmap.mapmaking import TOTAL
 from bayesmap.models import Model, PixelSky
+from bayesmap.models.tabulated import Tabulated
 from bayesmap.pipeline.loading import load
 from bayesmap.pipeline.ratios import baseline_ratios
 from bayesmap.pipeline.reuse import adopted, earlier_config
@@ -123,8 +124,8 @@ class Data:
                 raise InputError("data without instrument noise cannot be analysed. Add noise+")
 
     def _maps(self) -> list[np.ndarray]:
-        skies = [background.sky for background in self.injection.backgrounds] if self.injection else []
-        return [x for sky in skies if isinstance(sky, PixelSky) for x in (sky.pixels, sky.to_ecliptic)]
+        parts = [part for each in self.injection.backgrounds for part in each.parts] if self.injection else []
+        return [array for part in parts if isinstance(part, PixelSky | Tabulated) for array in vars(part).values()]
 
     def fingerprint(self) -> str:
         """A digest of all that was read from files other than the ini."""
@@ -240,7 +241,7 @@ def _joined(config: RunConfig, loaded: list[TimeSeries] | None, notes: list[str]
 
 def amplitudes(injection: Model | None) -> list[str]:
     """The names of the parameters that `snr` sets."""
-    return [f"{each.name}.{each.spectrum.amplitude}" for each in injection.backgrounds] if injection else []
+    return [f"{b.name}.{name}" for b in injection.backgrounds for name in b.spectrum.amplitudes] if injection else []
 
 
 def _scaled_to_snr(data: Data, injection: Model, snr: float, by_baselines: bool) -> Model:
