@@ -15,12 +15,13 @@ from bayesmap.config.values import parse_call
 from bayesmap.errors import InputError, unknown
 from bayesmap.instrument import Detector
 from bayesmap.io.skymaps import read_map, read_sky
-from bayesmap.models import Background, Component, Model, PixelSky, Prior, noise_of
+from bayesmap.models import Background, Component, InstrumentNoise, Model, PixelSky, Prior, noise_of
 from bayesmap.models.names import Held, Values, standard
+from bayesmap.models.noise import NoiseByLink, NoiseLevels
 from bayesmap.models.parameters import Parameter
 from bayesmap.models.priors import DISTRIBUTIONS
 
-_NOISES = ("noise", "fixednoise")
+_NOISES = {"noise": InstrumentNoise, "fixednoise": InstrumentNoise, "linknoise": NoiseByLink}
 _MOST_COMPONENTS = 16
 _LARGEST_VALUE = 70  # parameters are logarithms, slopes and b_lm, and larger ones overflow
 
@@ -117,6 +118,12 @@ def _background(name: str, config: RunConfig, values: Values, fitted: bool) -> t
     return Background(name, spectrum, sky), held
 
 
+def _shared_levels(noise: InstrumentNoise, values: Values) -> Held:
+    """``Np`` and ``Na`` stand for the levels of all links that have none of their own."""
+    shared = _given(NoiseLevels().parameters, values)
+    return {p.name: level for p in noise.parameters for name, level in shared.items() if p.name.startswith(name)}
+
+
 def _fixed(component: Component, held: Held, values: Values, config: RunConfig, fitted: bool) -> dict[str, float]:
     """The fixed parameters of a `component`. A prior under ``[priors]`` frees one that only its name holds."""
     names, prefix = [parameter.name for parameter in component.parameters], f"{component.name}."
@@ -164,9 +171,11 @@ def _components(
     components, fixed = list[Component](), dict[str, float]()
     for name in names:
         entries = _noise_entries(name, config, table, fitted) if _is_noise(name) else table
-        for noise in noise_of(build_detectors(config), name) if _is_noise(name) else [None]:
+        for noise in noise_of(build_detectors(config), name, _NOISES[_kind(name)]) if _is_noise(name) else [None]:
             with _values_for(noise.name if noise else name, entries, read) as values:
-                component, held = (noise, {}) if noise else _background(name, config, values, fitted)
+                component, held = (
+                    (noise, _shared_levels(noise, values)) if noise else _background(name, config, values, fitted)
+                )
                 fixed |= _fixed(component, held, values, config, fitted)
             components.append(component)
     return components, fixed

@@ -4,7 +4,8 @@ import numpy as np
 
 from bayesmap.config.ini import RunConfig
 from bayesmap.errors import InputError, unknown
-from bayesmap.models import Background, Component, Model, Spectrum
+from bayesmap.models import Background, Component, InstrumentNoise, Model, Spectrum
+from bayesmap.models.noise import NoiseByLink
 
 
 def counterparts(config: RunConfig, model: Model, injection: Model) -> dict[str, Component]:
@@ -50,6 +51,9 @@ def true_values(config: RunConfig, model: Model, injection: Model) -> dict[str, 
         if isinstance(component, Background) and isinstance(other, Background):
             is_same = _same_spectrum(component.spectrum, other.spectrum, values, config)
             values = (values if is_same else {}) | component.sky.values_for(other.sky)
+        elif isinstance(component, NoiseByLink) and isinstance(other, InstrumentNoise):
+            levels = np.log10(other.levels(np.array([*values.values()]))).ravel()
+            values = dict(zip((p.name for p in component.parameters), levels, strict=True))
         truths |= {f"{component.name}.{name}": float(value) for name, value in values.items()}
 
     truths = {name: truths[name] for name in model.names if name in truths}

@@ -32,7 +32,7 @@ def read_map(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
     try:
         with warnings.catch_warnings(action="ignore"), fits.open(path, memmap=False) as file:
             header = file[1].header
-            if (ordering := header.get("ORDERING")) not in ("RING", "NESTED", "NEST"):
+            if (ordering := str(header.get("ORDERING", "not given")).upper()) not in ("RING", "NESTED", "NEST"):
                 raise ValueError(f"its ORDERING is {ordering}, not RING or NESTED")
             pixels = healpy.read_map(file, dtype=np.float64, nest=None)
     except (OSError, ValueError, IndexError, KeyError, TypeError) as error:

@@ -6,7 +6,7 @@ from bayesmap.models.dwarf import DwarfGalaxy
 from bayesmap.models.galaxy import FittedGalaxy, Galaxy
 from bayesmap.models.harmonic_sky import SqrtHarmonicSky
 from bayesmap.models.model import Model
-from bayesmap.models.noise import InstrumentNoise, noise_of, nominal_noise
+from bayesmap.models.noise import InstrumentNoise, NoiseByLink, noise_of, nominal_noise
 from bayesmap.models.parameters import Parameter
 from bayesmap.models.point_sky import FittedPoint
 from bayesmap.models.priors import LogUniform, Normal, Prior, Uniform
@@ -19,6 +19,7 @@ from bayesmap.models.spectra import (
     Spectrum,
     TruncatedPowerLaw,
 )
+from bayesmap.models.tabulated import FreeForm, Tabulated
 
 __all__ = [
     "Background",
@@ -31,12 +32,14 @@ __all__ = [
     "FittedGalaxy",
     "FittedPoint",
     "FixedSky",
+    "FreeForm",
     "Galaxy",
     "HarmonicSky",
     "InstrumentNoise",
     "Isotropic",
     "LogUniform",
     "Model",
+    "NoiseByLink",
     "Normal",
     "Parameter",
     "PixelSky",
@@ -48,6 +51,7 @@ __all__ = [
     "Spectrum",
     "SqrtHarmonicSky",
     "SquaredSky",
+    "Tabulated",
     "TruncatedPowerLaw",
     "Uniform",
     "noise_of",

@@ -1,4 +1,4 @@
-"""Skies: how a background's power is distributed over directions, with ∫P = 1. These ones have no parameters."""
+"""Skies: how a background's power is distributed over directions, with ∫P = 1."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ from bayesmap.sphere.frames import angles
 from bayesmap.sphere.harmonics import MONOPOLE, lmax_of, n_modes, real_harmonics, resized
 from bayesmap.sphere.quadrature import GaussGrid
 from bayesmap.sphere.rotation import seen_from
+
+_FINEST_SAMPLED = 512  # the nside at which a finer map is sampled, to average it over coarse pixels
 
 
 class Sky(Part, ABC):
@@ -210,9 +212,10 @@ class PixelSky(FixedSky):
         return self._multipoles_of(self.pixels, lmax)
 
     def power(self, nside: int) -> np.ndarray:
-        in_own_frame = healpix.pixel_directions(nside) @ self.to_ecliptic
-        power = self.pixels[healpix.pixel_of(healpix.nside_of(self.pixels.size), in_own_frame)]
-        return power / (4 * np.pi * self.pixels.mean())
+        own, is_turned = healpix.nside_of(self.pixels.size), not np.array_equal(self.to_ecliptic, np.eye(3))
+        count = -(-min(3 * own if is_turned else own, _FINEST_SAMPLED) // nside)
+        in_own_frame = healpix.subpixel_directions(nside, slice(None), count) @ self.to_ecliptic
+        return self.pixels[healpix.pixel_of(own, in_own_frame)].mean(axis=1) / (4 * np.pi * self.pixels.mean())
 
     def root(self, lmax: int) -> np.ndarray:
         return self._multipoles_of(np.sqrt(self.pixels), lmax)
