@@ -12,6 +12,7 @@ import numpy as np
 from bayesmap.errors import InputError
 from bayesmap.instrument import LISA, TDI, YEAR, Detector, harmonic_response
 from bayesmap.models.skies import PixelSky
+from bayesmap.models.spectra import ROBSON_FITS, RobsonForeground
 from bayesmap.models.tabulated import Tabulated
 from bayesmap.sphere import healpix
 from bayesmap.sphere.harmonics import MONOPOLE
@@ -46,11 +47,10 @@ class Population(NamedTuple):
 
 
 def _confusion(freqs: np.ndarray, t_obs: float) -> np.ndarray:
-    fits = {0.5: (0.133, 243, 482, 917, 2.58e-3), 1: (0.171, 292, 1020, 1680, 2.15e-3)}
-    fits |= {2: (0.165, 299, 611, 1340, 1.73e-3), 4: (0.138, -221, 521, 1680, 1.13e-3)}
-    p, b, k, g, knee = fits[min(fits, key=lambda years: abs(years - t_obs / YEAR))]
-    f = np.minimum(freqs, 0.05)
-    return 2 * 9e-45 * f ** (-7 / 3) * np.exp(-(f**p) + b * f * np.sin(k * f)) * (1 + np.tanh(g * (knee - f)))
+    """S_h [1/Hz] of the Galaxy, from the fit for the time that is nearest to `t_obs` [s]."""
+    years = min(ROBSON_FITS, key=lambda years: abs(years - t_obs / YEAR))
+    values = np.array([-7 / 3, np.log10(9e-45), np.log10(ROBSON_FITS[years][-1])])
+    return RobsonForeground(years=years).strain_psd(freqs, values)
 
 
 def squared_snr_per_power(freqs: np.ndarray, detectors: Sequence[Detector], t_obs: float) -> np.ndarray:
