@@ -5,15 +5,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.interpolate import CubicSpline
 
 from bayesmap.arrays import jax, jnp
 from bayesmap.config.ini import parse_ini
 from bayesmap.config.populations import tabulated_spectrum
+from bayesmap.data import segment
 from bayesmap.errors import InputError
+from bayesmap.inference import Likelihood
+from bayesmap.inference.ladder import Ladder
+from bayesmap.instrument import LISA
 from bayesmap.io.skymaps import read_sky
+from bayesmap.models import Background, InstrumentNoise, Isotropic, Model, Uniform
 from bayesmap.models.names import Values
 from bayesmap.models.tabulated import FreeForm, Tabulated
-from tests.builders import strain_psd
+from bayesmap.simulation import simulate
+from tests.builders import NOISE, strain_psd
 from tests.conftest import small_run
 
 KNOTS, FREQS = np.geomspace(5e-4, 1e-2, 4), np.geomspace(5e-4, 1e-2, 31)
@@ -83,8 +91,32 @@ def test_zeros_in_a_table_have_no_power_and_a_finite_gradient():
     assert_allclose(slope, np.log(10) * 1e-10)
 
 
-def test_free_form_joins_its_knots_by_power_laws():
-    spectrum, values = FreeForm(1e-4, 1e-2, 3), np.array([-12.0, -8, -10])
-    freqs, expected = np.array([1e-4, 10**-3.5, 1e-3, 10**-2.5, 1e-2]), [1e-12, 1e-10, 1e-8, 1e-9, 1e-10]
-    assert_allclose(spectrum.omega(freqs, values), expected)
-    assert_allclose(jax.jit(spectrum.omega)(freqs, values), expected)
+def model_of(spectrum, fixed, priors=None):
+    return Model([LISA], [InstrumentNoise(), Background("gw", spectrum, Isotropic())], fixed, priors)
+
+
+@pytest.mark.parametrize("count", [2, 8, 64])
+def test_free_form_is_a_natural_spline(count):
+    spectrum, values = FreeForm(5e-4, 1e-2, count), np.random.default_rng(0).normal(-11, 1, count)
+    expected = 10 ** CubicSpline(np.log(spectrum.knots), values, bc_type="natural")(np.log(FREQS))
+    assert_allclose(spectrum.omega(FREQS, values), expected, rtol=1e-6)
+    assert_allclose(jax.jit(spectrum.omega)(FREQS, values), expected, rtol=1e-6)
+
+
+def test_free_form_prior_is_conditioned_on_fixed_knots():
+    model = model_of(FreeForm(1e-5, 1e-2, 4), NOISE | {"gw.log_omega_2": -8}, {"gw.log_omega_4": Uniform(-12, -10)})
+    correlation = np.exp(-1 / 3)  # a decade away. Given knot 2, those on its two sides are independent
+    near, last = stats.norm(-11 + 3 * correlation, 3 * np.sqrt(1 - correlation**2)), stats.uniform(-12, 2)
+    theta = model.prior_transform(np.array([0.1, 0.7, 0.4]))
+    assert_allclose(theta, [*near.ppf([0.1, 0.7]), last.ppf(0.4)])
+    assert_allclose(model.log_prior(theta), near.logpdf(theta[:2]).sum() + last.logpdf(theta[2]))
+
+
+def test_nuts_likelihood_resolves_a_ragged_table():
+    freqs = np.geomspace(5e-4, 1e-2, 80)
+    ragged = Tabulated(freqs, 1e-11 * np.random.default_rng(0).lognormal(0, 2, 80))
+    series = simulate(model_of(ragged, NOISE | {"gw.log_scale": 0}), 2e6, 0.025, seed=1)
+    ladder = Ladder(Likelihood.exact(model_of(ragged, NOISE), segment(series, 1e5, 5e-4, 1e-2)))
+    draws = np.linspace(-0.05, 0.05, 5)[:, None]
+    assert ladder.check(draws, 0.01) > 0.1
+    assert ladder.check(draws, 0.01) <= 0.01

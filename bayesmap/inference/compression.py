@@ -107,17 +107,20 @@ def _model_at(exact: Likelihood, theta: np.ndarray) -> Reference:
     return lambda grid: exact.model.covariance(grid)(theta)
 
 
-def rough_likelihood(exact: Likelihood, theta: np.ndarray | None = None, level: int = 0) -> Likelihood:
+def rough_likelihood(
+    exact: Likelihood, theta: np.ndarray | None = None, level: int = 0, detail: float = 1
+) -> Likelihood:
     """A compression around a first fit `theta`, or else the data, whose nodes depend only on the grid and the `level`.
 
-    Level 0 is good enough to find the posterior, and level 1 to sample it unless the signal is loud.
+    Level 0 is good enough to find the posterior, and level 1 to sample it unless the signal is loud. A spectrum with
+    narrow features needs `detail` times as many frequencies.
     """
     full = exact.grid
     bends = np.ptp(_stretched(full)[0]) + max(d.arm_phase(full.freqs[-1]) for d in full.network.detectors)
     reference = _smooth_power(exact) if theta is None else _model_at(exact, theta)
     # A baseline sweeps across the sky once a year, and sees all of its multipoles.
     swept = full.degree(max((b.sky.degree for b in exact.model.backgrounds), default=0)) if full.network.pairs else 0
-    times, freqs = (20 + 1.25 * swept) * 1.4**level, int((3 + 2 * bends) * 1.15**level)
+    times, freqs = (20 + 1.25 * swept) * 1.4**level, int((3 + 2 * bends) * 1.15**level * detail)
     return Compressor(exact, reference)(Nodes(times, freqs, 3 + level // 2 * 2, level // 2))
 
 

@@ -11,8 +11,10 @@ from bayesmap.inference.compression import FINEST_LEVEL, compression_error, roug
 from bayesmap.inference.guide import Squares, guide_to
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.modes import spread
+from bayesmap.instrument.interpolation import MOST_NODES
 
 _CHECKED_DRAWS = 24
+_SMOOTH_LEVEL = 3  # its frequencies resolve a smooth spectrum
 _GOOD_GUIDE, _USEFUL_GUIDE = 0.2, 1.0  # the scatter of its error in ln L over the posterior
 
 
@@ -24,7 +26,7 @@ class Ladder:
 
     def __init__(self, exact: Likelihood) -> None:
         self.exact, self.model, self.seconds, self.drift, self._level = exact, exact.model, 0.0, 0.0, 1
-        self._guided = bool(exact.grid.network.pairs)
+        self._guided, self._detail = bool(exact.grid.network.pairs), 1.0
         self.centre_on(None)
 
     @contextmanager
@@ -41,11 +43,21 @@ class Ladder:
     def centre_on(self, theta: np.ndarray | None) -> None:
         """Compress anew, around a fit `theta` or else around the data's mean power."""
         with self._timed():
-            self.likelihood = rough_likelihood(self.exact, theta, self._level)
+            self.likelihood = rough_likelihood(self.exact, theta, self._level, self._detail)
             self.guide: Squares | None = guide_to(self.likelihood, theta) if self._guided else None
 
     def _scatter(self, draws: np.ndarray, exact_values: np.ndarray) -> float:
         return float(np.std([self.guide(theta) for theta in draws] - exact_values)) if self.guide else 0.0
+
+    def _refine(self, draws: np.ndarray, exact_values: np.ndarray, tolerance: float) -> None:
+        """Take more nodes next time: only in frequency, if the rest is good enough with all the frequencies."""
+        if self._level >= _SMOOTH_LEVEL:
+            with self._timed():
+                trial = rough_likelihood(self.exact, draws[exact_values.argmax()], self._level, MOST_NODES)
+                if compression_error(trial, draws, exact_values) <= tolerance:
+                    self._detail *= 1.5
+                    return
+        self._level += 1
 
     def check(self, draws: np.ndarray, tolerance: float) -> float:
         """The error over some of the `draws` (draw, parameter). If that exceeds `tolerance`, refine for next time."""
@@ -55,7 +67,8 @@ class Ladder:
             scatter = self._scatter(draws, exact_values)
         self.drift, best = max(errors[0], scatter), draws[exact_values.argmax()]
         while (errors[-1] > tolerance or (scatter > _GOOD_GUIDE and len(errors) == 1)) and self._level < FINEST_LEVEL:
-            self._level += len(errors) > 1  # a better centre may be enough
+            if len(errors) > 1:  # a better centre may be enough
+                self._refine(draws, exact_values, tolerance)
             self.centre_on(best)
             errors.append(compression_error(self.likelihood, draws, exact_values))
         if self._scatter(draws, exact_values) > max(_USEFUL_GUIDE, scatter / 2):  # and no better for its new centre
