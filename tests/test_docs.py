@@ -14,10 +14,26 @@ def test_the_ini_reference_is_up_to_date():
     assert page == renewed(page), "run python -m bayesmap.config.reference"
 
 
-def test_the_python_examples_run():
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL):
+def run_examples(page):
+    """What the Python on a page defines, as if in a notebook."""
+    names = {"__name__": "__main__"}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL):
         exec(block, names)
+    return names
+
+
+def test_a_model_of_ones_own_is_recovered_by_both_samplers():
+    names = run_examples("docs/models.md")
+    for posterior in names["posteriors"]:
+        assert posterior.converged
+        for name, value in names["truth"].items():
+            assert abs(posterior[name].mean() - value) < 4 * posterior[name].std() < 0.5
+    evidences = [(each.log_evidence[-1], each.log_evidence_error[-1]) for each in names["posteriors"]]
+    assert abs(evidences[0][0] - evidences[1][0]) < 4 * (evidences[0][1] + evidences[1][1])
+
+
+def test_the_python_examples_run():
+    names = run_examples("docs/python.md")
     assert names["posterior"].converged and separation(names["sky"].peak, names["source"].sources[0]) < 0.15
     truth = 1e-11 * names["source"].power(16)
     assert (abs(names["clean"] - truth) / names["sigma"]).max() < 4.5 < (truth / names["sigma"]).max()

@@ -38,7 +38,8 @@ def sky_summary(sky: SkyPosterior) -> Summary:
         summary["sources"] = [position(source) for source in sky.sources]
         summary["peak_offset"] = float(separation(sky.sources, sky.peak).min())
     if sky.positions is not None:
-        return summary | {"radius_95": float(np.quantile(separation(sky.positions, sky.peak), 0.95))}
+        offsets = separation(sky.positions, sky.peak)
+        return summary | {"radius_95": float(np.quantile(np.minimum(offsets, np.pi - offsets), 0.95))}
     degree = int(sky.background.sky.degree)
     summary |= metrics_summary(sky.resolution) | {"c_l": statistics(angular_power(sky.multipoles))}
     summary["sp"]["heuristic"] = sp_heuristic(degree)
@@ -55,7 +56,7 @@ def describe_metrics(sky: Summary) -> list[str]:
     if "peak_offset" in sky:
         lines[0] += f", {np.degrees(sky['peak_offset']):.1f} degrees from the true source"
     if "radius_95" in sky:
-        lines.append(f"95% of the posterior lies within {np.degrees(sky['radius_95']):.2g} degrees of the peak")
+        lines.append(f"95% lies within {np.degrees(sky['radius_95']):.2g} degrees of the peak or its antipode")
     if "antipode_probability" in sky:
         lines.append(f"probability that the peak is at the antipode: {sky['antipode_probability']:.3f}")
     for key, title in (("sp", "SP"), ("tp", "TP"), ("second_peak", "second peak over first")):
