@@ -109,11 +109,16 @@ def test_every_name_is_tried():
     assert (set(SPECTRA), set(SKIES)) == (set(SPECTRUM_NAMES), set(SKY_NAMES))
 
 
+def bounds_of(priors):
+    """The knots of a free form have only a joint, Gaussian prior, which these cover to four standard deviations."""
+    return np.array([prior.bounds if prior else (-23, 1) for prior in priors]).T
+
+
 def assert_recovered(problem):
     """An optimiser that starts off the truth finds a fit that is as good as the truth, and not much better."""
     model, log_likelihood = problem.model, problem.likelihood().function
     truth = np.array([problem.truths[name] for name in model.names])
-    low, high = np.array([model.prior_of(name).bounds for name in model.names]).T
+    low, high = bounds_of(model.prior_of(name) for name in model.names)
     start = np.clip(truth + np.minimum(0.4, 0.2 * (high - low)), low, high)
     best = optimize.minimize(lambda theta: -log_likelihood(theta), start, method="SLSQP", bounds=np.c_[low, high])
     gain = -best.fun - log_likelihood(truth)
@@ -123,7 +128,7 @@ def assert_recovered(problem):
 
 def assert_finite_gradients(part, function):
     """Throughout the prior, corners included."""
-    low, high = np.array([parameter.prior.bounds for parameter in part.parameters]).T
+    low, high = bounds_of(parameter.prior for parameter in part.parameters)
     shares = np.random.default_rng(0).uniform(-0.5, 1.5, (300, len(low))).clip(0, 1)
     gradients = jax.jit(jax.vmap(jax.value_and_grad(lambda values: function(values).sum())))(
         low + shares * (high - low)
