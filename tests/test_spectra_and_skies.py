@@ -136,15 +136,20 @@ def test_a_fitted_point_has_the_harmonics_of_its_place(theta, phi):
     assert_allclose(FittedPoint().multipoles(np.array([theta, phi]), 12), expected, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("priors", [{}, {"gw.phi": Uniform(0, 2 * np.pi)}], ids=["joint", "separate"])
-def test_the_prior_of_a_point_is_isotropic(priors):
+@pytest.mark.parametrize(
+    ("priors", "seamless"), [({}, False), ({}, True), ({"gw.phi": Uniform(0, 2 * np.pi)}, False)], ids=str
+)
+def test_the_prior_of_a_point_is_isotropic(priors, seamless):
     model = Model([LISA], [Background("gw", PowerLaw(), FittedPoint())], {"gw.alpha": 0, "gw.log_omega0": -9}, priors)
-    z = np.random.default_rng(0).standard_normal((5000, 2))
-    theta, jacobian = jax.jit(jax.vmap(lambda z: (model.from_normal(z), jax.jacfwd(model.from_normal)(z))))(z)
-    for cosines in unit_vector(*theta.T).T:
+    z = np.concatenate([half := np.random.default_rng(0).standard_normal((2500, 2)), -half])
+    place = (lambda z: model.seamless(z)[0]) if seamless else model.from_normal
+    theta, jacobian = jax.jit(jax.vmap(lambda z: (place(z), jax.jacfwd(place)(z))))(z)
+    here, mirrored = np.split(unit_vector(*theta.T), 2)
+    for cosines in here.T:
         assert stats.kstest(cosines, stats.uniform(-1, 2).cdf).pvalue > 1e-3
     expected = stats.norm.logpdf(z).sum(axis=1) - np.linalg.slogdet(jacobian)[1]
     assert_allclose(model.log_prior(theta), expected, rtol=0, atol=1e-6)
+    assert priors or seamless or np.abs(here + mirrored).max() < 1e-12
 
 
 def test_the_summary_of_a_point_survives_the_meridian_and_the_antipode():

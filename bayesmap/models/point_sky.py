@@ -14,7 +14,7 @@ from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import angles, tangents, unit_vector
 from bayesmap.sphere.harmonics import smooth_harmonics
 
-_CENTRE = unit_vector(0.83, 0.47)  # any direction whose antipode is no likely place for a source
+_CENTRE = unit_vector(0.83, 0.47)  # any direction that is no likely place for a source, nor opposite or square to one
 _AXES = np.stack([*tangents(_CENTRE), _CENTRE])
 _LONGITUDE = Uniform(0, 2 * np.pi)
 
@@ -36,17 +36,21 @@ class Colatitude(Prior):
 
 
 class AnyDirection(Prior):
-    """The colatitude and the longitude of a uniformly random direction.
-
-    The plane of the normal pair is wrapped round the sphere, from its origin at `_CENTRE`. Unlike a number for each
-    angle, that leaves no seam along a meridian.
-    """
+    """The colatitude and the longitude of a uniformly random direction."""
 
     def from_normal(self, z: Array) -> Array:
+        """-z gives the antipode, to which a walk can then jump. That takes seams along the circle about `_CENTRE`."""
+        side = jnp.where(z[0] < 0, -1, 1)
+        height, turn = jax.lax.erf(side * z / np.sqrt(2))
+        across = jnp.sqrt(1 - height**2) * jnp.stack([jnp.cos(np.pi * turn), jnp.sin(np.pi * turn)])
+        return jnp.stack(angles(side * jnp.append(across, height) @ _AXES))
+
+    def seamless(self, z: Array) -> tuple[Array, Array]:
+        """For gradients to follow, the plane of the pair is wrapped round the sphere, from its origin at `_CENTRE`."""
         square = z @ z + 1e-100
         beyond = jnp.exp(-square / 2)  # the share of the sphere that lies further from the centre
         stretch = 2 * jnp.sqrt(-jnp.expm1(-square / 2) / square) * jnp.exp(-square / 4)
-        return jnp.stack(angles(jnp.append(stretch * z, 2 * beyond - 1) @ _AXES))
+        return jnp.stack(angles(jnp.append(stretch * z, 2 * beyond - 1) @ _AXES)), 0.0
 
     def log_density(self, values: Array) -> Array:
         return Colatitude().log_density(values[0]) + _LONGITUDE.log_density(values[1])
@@ -67,7 +71,7 @@ class FittedPoint(Sky):
         return (["theta", "phi"], AnyDirection()) if {"theta", "phi"}.isdisjoint({*fixed, *custom}) else None
 
     def mirrors(self) -> np.ndarray:
-        """No sign change gives the antipode. This one has the samplers search the whole sky again for further modes."""
+        """The antipode for dynesty. NUTS finds it since it starts afresh in all coordinates that a mirror acts on."""
         return np.array([[1.0, 1.0], [-1.0, -1.0]])
 
     def values_for(self, other: Sky) -> dict[str, float]:

@@ -52,7 +52,7 @@ class Canvas:
         largest = np.abs(pixels).max() or 1
         exponent = 0 if 1e-2 < largest < 1e4 else int(np.floor(np.log10(largest)))
         unit, colormap = 10.0**exponent, "RdBu_r" if signed else self._colormap
-        low, high = (-largest, largest) if signed else (min(0, pixels.min()), pixels.max())
+        low, high = (-largest, largest) if signed else (min(0, pixels.min()), pixels.max() or largest)
         image = axes.pcolormesh(
             self.x, self.y, self.sample(pixels) / unit, cmap=colormap, shading="nearest", rasterized=True
         )
