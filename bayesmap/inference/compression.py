@@ -117,6 +117,8 @@ def rough_likelihood(
     """
     full = exact.grid
     bends = np.ptp(_stretched(full)[0]) + max(d.arm_phase(full.freqs[-1]) for d in full.network.detectors)
+    # Each parameter beyond a power law's two lets a spectrum bend once more, unseen between too few nodes.
+    bends = max([bends, *(2 * (len(b.spectrum.parameters) - 2) for b in exact.model.backgrounds)])
     reference = _smooth_power(exact) if theta is None else _model_at(exact, theta)
     # A baseline sweeps across the sky once a year, and sees all of its multipoles.
     swept = full.degree(max((b.sky.degree for b in exact.model.backgrounds), default=0)) if full.network.pairs else 0
