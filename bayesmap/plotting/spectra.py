@@ -57,6 +57,8 @@ def spectra_figure(
                 millihertz, omega, color="black", dashes=(4 + 2 * style, 3), linewidth=1, label=f"injected {name}"
             )
         axes.set(yscale="log", xlabel="frequency [mHz]", ylabel=r"$\Omega(f)$")
+        if axes.dataLim.y0 < (floor := 1e-10 * axes.dataLim.y1):  # a spectrum with a cut falls without end
+            axes.set_ylim(floor, 3 * axes.dataLim.y1)
         axes.legend(fontsize=8, frameon=False)
     for axes in panels.values():
         axes.set_xscale("log")
