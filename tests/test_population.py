@@ -1,5 +1,6 @@
 """Catalogues, and the foregrounds that they make."""
 
+import json
 from pathlib import Path
 
 import h5py
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from lisagwresponse import GalacticBinary
 from numpy.testing import assert_allclose
 
+from bayesmap.config.components import build_model
 from bayesmap.config.ini import parse_ini
 from bayesmap.config.populations import population_of
 from bayesmap.errors import InputError
@@ -18,9 +20,11 @@ from bayesmap.instrument import LISA, TAIJI, TDI, YEAR, point_response
 from bayesmap.io.catalogue import read_catalogue
 from bayesmap.io.text_table import TextTable
 from bayesmap.models.population import AMPLITUDES, NSIDE, Binaries, population, squared_snr_per_power
+from bayesmap.pipeline.stored import open_run
 from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import angles, unit_vector
 from tests import outside
+from tests.builders import strain_psd
 from tests.conftest import small_run
 
 NAMES = ["f", "fdot", "lat", "long", "h", "i", "pol", "phase"]
@@ -238,3 +242,40 @@ def test_bad_catalogues_are_refused(tmp_path, monkeypatch, text, keys, message):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=message):
         population_of(configured(text, **keys), "population")
+
+
+def test_popmap_recovers_an_injected_population_and_needs_no_file_afterwards(ini, cli):
+    columns, step = galaxy(10_000), np.log(200) / 10_000
+    columns["f"] = 1e-4 * np.exp(step * np.arange(10_000))
+    psd = strain_psd(columns["f"], 4e-7)  # face-on, each binary has the power 4 A² and stands for a band of f * step
+    columns |= {"h": np.sqrt(psd * columns["f"] * step / 4), "i": np.zeros(10_000)}
+    run = ini(
+        params__model="fixednoise+powerlaw_popmap",
+        params__fixedvals={"powerlaw_popmap": {"pop_id": "population"}},
+        inj__injection="noise+population",
+        inj__truevals=None,
+        inj__population_params=entry(snr_cut=1e9)["population_params"],
+        run_params__nlive=50,
+        run_params__figures=0,
+    )
+    Path("dwd.txt").write_text(text_of(columns))
+    status, _, error = cli("run", run)
+    assert status == 0, error
+    assert "dwd.txt has 10000 binaries, of which 0 are resolved" in Path("out/run.log").read_text()
+    found = json.loads(Path("out/summary.json").read_text())["parameters"]
+    for name, truth in {"alpha": 2 / 3, "log_omega0": np.log10(4e-7 * (1e-3 / 25) ** (2 / 3))}.items():
+        own = found[f"powerlaw_popmap.{name}"]
+        assert abs(own["mean"] - truth) < 3 * own["std"] < 0.08
+    Path("dwd.txt").unlink()
+    (template,) = build_model(open_run("out")[1]).backgrounds
+    assert_allclose(template.sky.pixels, population([binaries_of(columns)], (5e-4, 1e-2), 1e9).sky.pixels, rtol=1e-9)
+
+
+def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
+    page, names = (Path(__file__).parents[1] / "docs/populations.md").read_text(encoding="utf-8"), {}
+    monkeypatch.chdir(tmp_path)
+    Path("dwd.csv").write_text(text_of(ROWS, ",", ",".join(NAMES) + "\n"))
+    Path("strings.txt").write_text("1e-4 1e-12\n0.1 1e-11\n")
+    exec(page.partition("```python")[2].partition("```")[0], names)
+    assert names["dwd"].binaries == 12
+    assert_allclose(names["flat"].spectrum.omega(np.array([1e-3]), np.zeros(1)), 1e-12)

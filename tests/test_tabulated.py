@@ -11,11 +11,11 @@ from scipy.interpolate import CubicSpline
 from bayesmap.arrays import jax, jnp
 from bayesmap.config.ini import parse_ini
 from bayesmap.config.populations import tabulated_spectrum
-from bayesmap.data import segment
+from bayesmap.data import ideal_tiling, segment
 from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood
 from bayesmap.inference.ladder import Ladder
-from bayesmap.instrument import LISA
+from bayesmap.instrument import LISA, Network
 from bayesmap.io.skymaps import read_sky
 from bayesmap.models import Background, InstrumentNoise, Isotropic, Model, Uniform
 from bayesmap.models.names import Values
@@ -120,3 +120,9 @@ def test_nuts_likelihood_resolves_a_ragged_table():
     draws = np.linspace(-0.05, 0.05, 5)[:, None]
     assert ladder.check(draws, 0.01) > 0.1
     assert ladder.check(draws, 0.01) <= 0.01
+
+
+def test_a_table_is_not_fitted_beyond_its_ends():
+    model = model_of(Tabulated(KNOTS, omega(KNOTS)), NOISE | {"gw.log_scale": 0})
+    with pytest.raises(InputError, match=r"covers 0.0005 to 0.01 Hz, but the band is 0.0004 to"):
+        model.covariance(ideal_tiling(Network.of([LISA]), 0, 1e6, 1e5, 4e-4, 1e-2).grid)

@@ -19,6 +19,7 @@ from bayesmap.models.skies import PixelSky
 from bayesmap.models.tabulated import FreeForm, Tabulated
 
 _MOST_KNOTS = 64
+_PREFIX = "population "  # of the names in `RunConfig.tables`
 _DELIMITERS = {"space": " ", "tab": " ", "\\t": " ", "\\s+": " ", "comma": ",", "semicolon": ";"}  # " ": white space
 
 
@@ -126,5 +127,15 @@ def population_of(config: RunConfig, name: str) -> Population:
         return made.spectrum.freqs, made.spectrum.table, made.sky.pixels, np.array([made.binaries, made.resolved])
 
     key = json.dumps([path, layout, selection, params.detectors, repr(params.triangles)])
-    freqs, omega, pixels, (count, resolved) = config.table(f"population {key}", read)
+    freqs, omega, pixels, (count, resolved) = config.table(_PREFIX + key, read)
     return Population(Tabulated(freqs, omega), PixelSky(pixels), int(count), float(resolved))
+
+
+def catalogue_notes(config: RunConfig) -> list[str]:
+    """What the cut did to each catalogue that has been read."""
+    counts = {
+        name.removeprefix(_PREFIX): table[-1] for name, table in config.tables.items() if name.startswith(_PREFIX)
+    }
+    return [
+        f"{json.loads(key)[0]} has {n:.0f} binaries, of which {k:.0f} are resolved" for key, (n, k) in counts.items()
+    ]

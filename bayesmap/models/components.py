@@ -124,6 +124,7 @@ class Background(Component):
         return jax.tree_util.Partial(_background_covariance, self.factors(grid), response)
 
     def factors(self, grid: Grid) -> Factors:
+        self.spectrum.require_band(grid.freqs.min(), grid.freqs.max())
         return jax.tree_util.Partial(_background_factors, _Static(self, self._degree(grid)), grid.freqs)
 
     def elements(self, grid: Grid, count: int) -> np.ndarray:

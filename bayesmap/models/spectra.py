@@ -29,6 +29,9 @@ class Spectrum(Part, ABC):
     def omega(self, freqs: Array, values: Array) -> Array:
         """Ω, (freq,), at `freqs` [Hz]. NumPy `values` give a NumPy array."""
 
+    def require_band(self, fmin: float, fmax: float) -> None:
+        """Raise an error unless it is defined from `fmin` to `fmax` [Hz]."""
+
     def strain_psd(self, freqs: Array, values: Array) -> Array:
         """S_h [1/Hz], (freq,): one-sided, summed over both polarisations."""
         return strain_psd(freqs, self.omega(freqs, values))

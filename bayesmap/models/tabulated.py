@@ -50,7 +50,6 @@ class Tabulated(Spectrum):
         return (Parameter("log_scale", Uniform(-5, 5), r"$\log_{10}$ scale"),)
 
     def require_band(self, fmin: float, fmax: float) -> None:
-        """Raise an error unless the table reaches from `fmin` to `fmax` [Hz]."""
         if self.freqs[0] > fmin * (1 + _ROUNDING) or self.freqs[-1] < fmax * (1 - _ROUNDING):
             raise InputError(
                 f"the table covers {self.freqs[0]:g} to {self.freqs[-1]:g} Hz, but the band is {fmin:g} to {fmax:g} "

@@ -13,6 +13,7 @@ from bayesmap.config.detectors import build_detectors, data_files
 from bayesmap.config.ini import RunConfig, Settings, differences
 from bayesmap.config.observing import orbit_table, simulated_gaps
 from bayesmap.config.options import MOST_BINS, MOST_SAMPLES, MOST_VALUES
+from bayesmap.config.populations import catalogue_notes
 from bayesmap.config.truths import true_sources, true_values
 from bayesmap.data import Tiling, TimeSeries, ideal_tiling, plan_tiling
 from bayesmap.data.segments import Segments, cut, tiling_of
@@ -315,6 +316,7 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bo
     if len(build_detectors(config)) > 1 and not direct:
         config = _joined(config, loaded, notes)
     data = Data(config, tdi, loaded, build_injection(config) if injects else None, notes, direct)
+    notes += catalogue_notes(config)
     made = read_recipe(data_files(config)[0]) if injects and loaded else None
     if (injection := data.injection) and config.inj.snr:
         if made and made["params"].get("snr") == config.inj.snr:  # a network has two ratios, and the file knows its own
