@@ -16,6 +16,8 @@ from bayesmap.instrument.response import phasor
 from bayesmap.instrument.tdi import spun
 from bayesmap.parallel import in_parallel
 
+_SAMPLES_AT_ONCE = 1 << 19
+
 
 @dataclass(frozen=True, eq=False)
 class Segments:
@@ -58,21 +60,26 @@ def _spectra(series: TimeSeries, tiling: Tiling, rows: np.ndarray) -> np.ndarray
 
     exact = (tiling.times[rows] - series.start) * fs - (filled - 1) / 2 - margin
     firsts = np.clip(np.rint(exact), 0, series.values.shape[1] - 2 * margin - filled).astype(int)
-    white = np.zeros((3, len(filled), filled.max()))
-    for whitener, channel, segments in zip(whiteners, series.values, white, strict=True):
-        filtered = whitener(np.nan_to_num(channel))
-        for segment, first, size in zip(segments, firsts, filled, strict=True):
-            segment[:size] = filtered[first : first + size]
-    if rate:
-        white = spun(white, -rate * (series.start + (firsts[:, None] + margin + np.arange(filled.max())) / fs))
     bins = np.rint(tiling.freqs * tiling.seglen).astype(int)
-    spectra = [
-        fft.rfft(channel, length)[:, bins] / _gains(whitener, bins, length, filled)
-        for whitener, channel in zip(whiteners, white, strict=True)
-    ]
+
+    def transformed(own: np.ndarray) -> np.ndarray:
+        """Of a few segments, whose samples are filtered together."""
+        starts, sizes, white = firsts[own], filled[own], np.zeros((3, len(own), filled[own].max()))
+        near = np.nan_to_num(series.values[:, starts[0] : starts[-1] + sizes[-1] + 2 * margin])
+        for whitener, channel, segments in zip(whiteners, near, white, strict=True):
+            filtered = whitener(channel)
+            for segment, first, size in zip(segments, starts - starts[0], sizes, strict=True):
+                segment[:size] = filtered[first : first + size]
+        if rate:
+            white = spun(white, -rate * (series.start + (starts[:, None] + margin + np.arange(sizes.max())) / fs))
+        return np.moveaxis(fft.rfft(white, length)[..., bins], 0, -1)
+
+    batches = np.split(np.arange(len(firsts)), 1 + np.flatnonzero(np.diff(firsts // max(_SAMPLES_AT_ONCE, 15 * taps))))
+    spectra = np.concatenate(list(in_parallel(transformed, batches)))
+    spectra /= np.stack([_gains(whitener, bins, length, filled) for whitener in whiteners], axis=-1)
     # Detectors that sample at other instants must still count the phase from the same one: the segment's middle.
     phases = np.outer(exact - firsts + (filled - 1) / 2, 2 * np.pi * tiling.freqs / fs)
-    return np.stack(spectra, axis=-1) * phasor(phases, np.sqrt(2 / (fs * filled))[:, None])[..., None]
+    return spectra * phasor(phases, np.sqrt(2 / (fs * filled))[:, None])[..., None]
 
 
 def tiling_of(series: Sequence[TimeSeries], seglen: float, fmin: float, fmax: float) -> Tiling:
@@ -108,12 +115,8 @@ def tiling_of(series: Sequence[TimeSeries], seglen: float, fmin: float, fmax: fl
 def cut(series: Sequence[TimeSeries], tiling: Tiling) -> Segments:
     """The spectra of each detector's `series` in a `tiling`: whitened, cut into rectangles, and recoloured."""
     spectra = np.zeros((len(tiling.times), len(tiling.freqs), tiling.network.size), complex)
-
-    def fill(k: int) -> None:
-        own, rows = recombined(series[k], tiling.network.tdis[k]), tiling.on[:, k]
-        spectra[rows, :, channels(k)] = _spectra(own, tiling, rows)
-
-    list(in_parallel(fill, range(len(series))))
+    for k, (own, tdi, rows) in enumerate(zip(series, tiling.network.tdis, tiling.on.T, strict=True)):
+        spectra[rows, :, channels(k)] = _spectra(recombined(own, tdi), tiling, rows)
     return Segments(tiling, spectra)
 
 

@@ -18,6 +18,7 @@ from bayesmap.inference.likelihood import Likelihood, row_blocks
 from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.hermitian import cholesky, pack, unpack, whiten
 from bayesmap.instrument.interpolation import MOST_NODES, gauss_nodes
+from bayesmap.models.spectra import PowerLaw
 
 Reference = Callable[[Grid], np.ndarray]
 """A packed covariance near that of the data, on any grid."""
@@ -117,8 +118,9 @@ def rough_likelihood(
     """
     full = exact.grid
     bends = np.ptp(_stretched(full)[0]) + max(d.arm_phase(full.freqs[-1]) for d in full.network.detectors)
-    # Each parameter beyond a power law's two lets a spectrum bend once more, unseen between too few nodes.
-    bends = max([bends, *(2 * (len(b.spectrum.parameters) - 2) for b in exact.model.backgrounds)])
+    # A cut is far sharper than the noise, and each parameter beyond a power law's two lets a spectrum bend once more.
+    if spectra := [b.spectrum for b in exact.model.backgrounds if not isinstance(b.spectrum, PowerLaw)]:
+        bends = max(bends + 2.5 * np.ptp(np.log(full.freqs)), *(2 * (len(s.parameters) - 2) for s in spectra))
     reference = _smooth_power(exact) if theta is None else _model_at(exact, theta)
     # A baseline sweeps across the sky once a year, and sees all of its multipoles.
     swept = full.degree(max((b.sky.degree for b in exact.model.backgrounds), default=0)) if full.network.pairs else 0

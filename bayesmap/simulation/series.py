@@ -7,13 +7,10 @@ filter, and the balanced channels are drawn themselves.
 
 import zlib
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial, reduce
-from operator import iadd
+from functools import partial
 
 import numpy as np
 from scipy import fft
-from threadpoolctl import threadpool_limits
 
 from bayesmap.arrays import Array, jit, jnp
 from bayesmap.data.balancing import recombined
@@ -56,11 +53,13 @@ def _noise_amplitudes(
 ) -> np.ndarray:
     """Amplitudes [Hz^-1/2], (channel, freq), from twelve independent sources with the `levels` (2, link)."""
     amplitudes = np.empty((3, len(freqs)), complex)
-    for chunk in _chunks(len(freqs)):
-        sizes = np.sqrt(detector.noise.shapes(freqs[chunk]))[..., None] * np.sqrt(levels)[:, None]
-        sources = _complex_normal(rng, *sizes.shape) * sizes
-        mixing = detector.noise_mixing(freqs[chunk], _MICHELSON_AET)
-        amplitudes[:, chunk] = np.einsum("kfcs,kfs->cf", mixing, sources)
+
+    def fill(job: tuple[slice, np.ndarray]) -> None:
+        chunk, sources = job
+        sources *= np.sqrt(detector.noise.shapes(freqs[chunk]))[..., None] * np.sqrt(levels)[:, None]
+        amplitudes[:, chunk] = np.einsum("kfcs,kfs->cf", detector.noise_mixing(freqs[chunk], _MICHELSON_AET), sources)
+
+    list(in_parallel(fill, ((own, _complex_normal(rng, 2, len(freqs[own]), 6)) for own in _chunks(len(freqs)))))
     return amplitudes
 
 
@@ -85,7 +84,7 @@ def _spliced(
     window = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) * np.sqrt(hop * fs)
     halves = np.zeros((shape[0], shape[1] // hop + 3 + _BLOCKS_AT_ONCE, hop))
     for blocks, amplitudes in batches:
-        pieces = fft.irfft(amplitudes, 2 * hop) * window
+        pieces = fft.irfft(amplitudes, 2 * hop, workers=-1) * window
         halves[:, blocks] += pieces[..., :hop]
         halves[:, blocks + 1] += pieces[..., hop:]
     return halves.reshape(shape[0], -1)[:, hop : hop + shape[1]]
@@ -99,31 +98,35 @@ def _modulated_series(
     freqs = (freqs := _block_frequencies(hop, fs))[freqs <= HIGHEST_FREQUENCY]
     multipoles = sky.multipoles(values, int(min(sky.degree, band_limit(detector, freqs[-1]))))
 
-    def drawn(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def drawn(job: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        blocks, white = job
         response = sky_response(detector, start + blocks * hop / fs, freqs, multipoles[None], _MICHELSON_AET)
-        amplitudes = _correlate(response, _complex_normal(rng, len(blocks), len(freqs), 3))
-        return blocks, np.moveaxis(np.asarray(amplitudes), -1, 0)
+        return blocks, np.moveaxis(np.asarray(_correlate(response, white)), -1, 0)
 
     batches = np.arange(-(-(size // hop + 2) // _BLOCKS_AT_ONCE) * _BLOCKS_AT_ONCE).reshape(-1, _BLOCKS_AT_ONCE)
-    return _spliced(map(drawn, batches), (3, size), hop, fs)
+    jobs = ((blocks, _complex_normal(rng, len(blocks), len(freqs), 3)) for blocks in batches)
+    return _spliced(in_parallel(drawn, jobs), (3, size), hop, fs)
 
 
 def _one_by_one(injection: Model, start: float, size: int, fs: float, seed: int) -> Iterator[np.ndarray]:
     """The amplitudes (channel, freq) of a lone detector, with a random stream for each component."""
     (detector,), freqs = injection.detectors, np.maximum(fft.rfftfreq(size, 1 / fs), LOWEST_FREQUENCY)
+    total = np.zeros((3, len(freqs)), complex)
 
-    def amplitudes(component: Component, values: np.ndarray) -> np.ndarray:
+    def add(component: Component, values: np.ndarray) -> None:
         rng = np.random.default_rng([seed, zlib.crc32(component.name.encode())])
         if isinstance(component, InstrumentNoise):
-            return _noise_amplitudes(detector, component.levels(values), freqs, rng)
+            total[:] += _noise_amplitudes(detector, component.levels(values), freqs, rng)
+            return
         assert isinstance(component, Background)
         spectral, spatial = component.split(values)
-        drawn = fft.rfft(_modulated_series(detector, component.sky, spatial, start, size, fs, rng), workers=-1)
-        drawn *= np.sqrt(component.spectrum.strain_psd(freqs, spectral) * 2 / (size * fs))
-        return drawn
+        colour = np.sqrt(component.spectrum.strain_psd(freqs, spectral) * 2 / (size * fs))
+        flat = _modulated_series(detector, component.sky, spatial, start, size, fs, rng)
+        for amplitudes, channel in zip(total, flat, strict=True):
+            amplitudes += colour * fft.rfft(channel)
 
-    with ThreadPoolExecutor(2) as pool, threadpool_limits(1):
-        total = reduce(iadd, pool.map(amplitudes, injection.components, injection.values(np.empty(0)).values()))
+    for component, values in zip(injection.components, injection.values(np.empty(0)).values(), strict=True):
+        add(component, values)
     yield total
 
 
