@@ -16,7 +16,7 @@ from bayesmap.config.components import build_model
 from bayesmap.config.ini import parse_ini
 from bayesmap.config.populations import population_of
 from bayesmap.errors import InputError
-from bayesmap.instrument import LISA, TAIJI, TDI, YEAR, point_response
+from bayesmap.instrument import LISA, TAIJI, TDI, TIANQIN, YEAR, point_response
 from bayesmap.io.catalogue import read_catalogue
 from bayesmap.io.text_table import TextTable
 from bayesmap.models.population import AMPLITUDES, NSIDE, Binaries, population, squared_snr_per_power
@@ -94,6 +94,13 @@ def test_snr_is_legworks(years, row):
     assert_allclose(ours, LEGWORK[row], rtol=3e-3)  # it leaves out T, which starts to count at 4 mHz
 
 
+def test_tianqin_has_the_long_wave_snr_for_half_of_the_time():
+    freqs = np.array([1e-6, 3e-6, 1e-5])
+    position, acceleration = TIANQIN.noise.shapes(freqs) * [[TIANQIN.noise.position], [TIANQIN.noise.acceleration]]
+    sensitivity = 10 / 3 * 4 * (position + 4 * acceleration)  # of two Michelson channels, far above the confusion
+    assert_allclose(squared_snr_per_power(freqs, [TIANQIN], YEAR), 2 * (YEAR / 2) / sensitivity, rtol=1e-4)
+
+
 def test_cut_is_on_the_snr_for_both_spectrum_and_sky():
     cosine = np.sqrt(np.sqrt(8 + 16 / 5) - 3)  # the inclination that has the mean power
     freqs, amplitudes, directions = LEGWORK[0], AMPLITUDES["legwork"] * LEGWORK[1], np.r_[np.eye(3), [[0, 0, -1]]]
@@ -152,6 +159,11 @@ def test_labels_units_and_other_names(tmp_path, separator):
     rows = [[str(k), "HM Cnc" + " b" * (k % 2), *map(str, row)] for k, row in enumerate(np.transpose(columns))]
     (path := tmp_path / "x.csv").write_text("".join(separator.join(row) + "\n" for row in [header, *rows]))
     assert_holds(read_catalogue(path, coldict={"h": "h0"}, amplitude="h0"), ROWS)
+
+
+def test_missing_values_in_other_columns_do_not_matter(tmp_path):
+    (path := tmp_path / "x.txt").write_text(text_of(ROWS | {"phase": np.where(np.arange(12) % 2, 1, np.nan)}))
+    assert_holds(read_catalogue(path, NAMES), ROWS)
 
 
 def test_chunks_join_up(tmp_path):
@@ -234,6 +246,7 @@ def test_both_generations_of_keys_and_one_reading(tmp_path, monkeypatch):
         (text_of(ROWS | {"h": np.where(np.arange(12) == 6, np.nan, ROWS["h"])}), entry(), "row 7 .* no number for h"),
         (text_of(ROWS | {"f": 1e3 * ROWS["f"]}), entry(), r"\[mHz\]"),
         (text_of(ROWS | {"f": ROWS["f"] / 100}), entry(), "no other lies between"),
+        (text_of(ROWS).replace(f" {ROWS['i'][4]:.12e}", ""), entry(), "line 5 has 7 cells, and the others 8"),
         (text_of(ROWS)[:-30], entry(), "truncated"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",

@@ -85,7 +85,9 @@ def _entry(config: RunConfig, name: str) -> dict[str, Any]:
         raise InputError("popfile, columns, delimiter and SNRcut cannot stand beside population_params. Move them in")
     entries = {_plain(key): entry for key, entry in inj.population_params.items()}
     if _plain(name) not in entries:
-        raise InputError(f"[inj] population_params has no entry '{name}', only {', '.join(inj.population_params)}")
+        raise InputError(
+            f"[inj] population_params has no entry '{name}', only {', '.join(entries)}. Add it, or set pop_id"
+        )
     if not isinstance(entry := entries[_plain(name)], dict):
         raise InputError("its entry in population_params must be a dictionary, as in {'popfile': 'dwd.h5'}")
     return entry

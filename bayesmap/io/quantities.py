@@ -125,9 +125,12 @@ def read_quantities(
 
     `columns` names all its columns. Without that its header does, and without either they are the `usual` ones.
     """
-    found, rows = None, 0
+    found, rows, whole = None, 0, False
     for numbers, filled in table.chunks():
         found = found or _layout(table, filled, quantities, columns, renamed or {}, usual)
+        if not whole and 0 < np.isnan(numbers[-1]).mean() < 1:  # missing values, or rows that lost a cell
+            table.refuse_short_rows(len(numbers))
+            whole = True
         yield {key: converted(key, quantities[key], at, numbers[at.place], rows) for key, at in found.items()}
         rows += numbers.shape[1]
 

@@ -104,6 +104,15 @@ class TextTable:
                     f"line {number}, {line.strip()[:70]!r}, is a damaged row. If it is a title, start it with #"
                 )
 
+    def refuse_short_rows(self, width: int) -> None:
+        """Raise an error for a row of fewer than `width` cells, whose later ones may stand in the wrong columns."""
+        with _Text(self.path) as file:
+            for number, line in islice(enumerate(iter(file.line, ""), 1), len(self.above), None):
+                if (row := line.partition("#")[0]).strip() and (count := len(row.split(self.separator))) < width:
+                    raise InputError(
+                        f"line {number} has {count} cells, and the others {width}. It is truncated or damaged"
+                    )
+
     def _frames(self, rows: int) -> Iterator[Any]:
         import pandas
 

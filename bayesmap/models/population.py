@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmap.errors import InputError
-from bayesmap.instrument import LISA, TDI, YEAR, Detector, harmonic_response
+from bayesmap.instrument import LISA, TDI, YEAR, Detector, band_limit, point_response
 from bayesmap.models.skies import PixelSky
 from bayesmap.models.spectra import ROBSON_FITS, RobsonForeground
 from bayesmap.models.tabulated import Tabulated
 from bayesmap.sphere import healpix
+from bayesmap.sphere.frames import angles
 from bayesmap.sphere.harmonics import MONOPOLE
+from bayesmap.sphere.quadrature import GaussGrid
 
 AMPLITUDES = {"ldc": 1.0, "h0": 0.5, "legwork": (5 / 16) ** 0.5}
 """A over the amplitude of each convention. h0 is that of h₊ seen face-on, and LEGWORK's square is the mean of 2W."""
@@ -53,6 +55,16 @@ def _confusion(freqs: np.ndarray, t_obs: float) -> np.ndarray:
     return RobsonForeground(years=years).strain_psd(freqs, values)
 
 
+def _mean_response(detector: Detector, freqs: np.ndarray) -> np.ndarray:
+    """γ of A, E and T over the sky, (channel, freq). It is not interpolated, as that of T spans too many decades."""
+    grid = GaussGrid(band_limit(detector, freqs[-1], 1e-2))
+    gamma = point_response(detector, 0, freqs, *angles(grid.directions), _MICHELSON_AET)[0]
+    return (
+        MONOPOLE
+        * grid.analyse(np.einsum("fncc->cfn", gamma).real.reshape(3, -1, *grid.directions.shape[:2]), 0)[..., 0]
+    )
+
+
 def squared_snr_per_power(freqs: np.ndarray, detectors: Sequence[Detector], t_obs: float) -> np.ndarray:
     """SNR² / W, (freq,), of a binary at `freqs` [Hz] after `t_obs` [s], averaged over the sky and the polarisation.
 
@@ -60,8 +72,7 @@ def squared_snr_per_power(freqs: np.ndarray, detectors: Sequence[Detector], t_ob
     """
     knots, total = np.geomspace(_LOWEST, 0.2, 600), 0.0
     for detector in detectors:
-        response = np.einsum("fcc->cf", harmonic_response(detector, 0, knots, 0, _MICHELSON_AET)[0, ..., 0]).real
-        response = response * MONOPOLE
+        response = _mean_response(detector, knots)
         noise = np.einsum("fcc->cf", detector.noise_covariance(knots, _MICHELSON_AET)).real
         duty = detector.orbit.observes(np.arange(0.5, 1000) * YEAR / 1000).mean()
         total += 2 * duty * t_obs * np.sum(response / (noise + response * _confusion(knots, t_obs)), axis=0)
