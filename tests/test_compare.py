@@ -65,6 +65,14 @@ def test_the_bayes_factor_is_that_of_a_direct_integral(runs, cli, tmp_path):
     assert (tmp_path / "both.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_the_verdict_follows_trust_noise_without_new_samples(runs, ini, cli):
+    shutil.copytree(runs / "signal", "out")
+    for trust, verdict in ((None, "detected"), (0, "not trustworthy")):
+        name = ini(**BASE, **MODELS["signal"], run_params__nlive=200, run_params__trust_noise=trust)
+        status, output, log = cli("run", name, "--resume")
+        assert status == 0 and "already finished" in log and f"powerlaw_isgwb: {verdict} (" in output
+
+
 def test_the_fingerprint_survives_rounding_and_nothing_else():
     (series,) = simulate(model_of(Isotropic(), truth(1e-8)), 5e5, 0.025, 0)
 

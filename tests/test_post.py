@@ -66,6 +66,7 @@ def test_figures_can_be_left_to_post(tmp_path, cli):
 
     status, output, _ = cli("post", tmp_path)
     assert status == 0 and "the data measure" in output and (tmp_path / "narrowing_powerlaw_sph.png").exists()
+    assert "powerlaw_sph: not checked" in output  # a released result holds no residuals
     assert json.loads((tmp_path / "summary.json").read_text())["skies"] == without
     table = np.genfromtxt(tmp_path / "narrowing_powerlaw_sph.txt", names=True)
     for name in ("l", "posterior", "direct", "modes", "prior_std"):

@@ -187,12 +187,14 @@ def test_a_sweep_survives_a_failed_run_and_a_killed_worker_and_restarts(design, 
     assert "run.log" in rows["bad"]["message"] and rows["bad"][OMEGA] == "2e-10"
     assert float(rows["good"]["log_evidence.value"]) == summary["log_evidence"]["value"]
     assert float(rows["good"]["parameters.powerlaw_isgwb.log_omega0.truth"]) == -10
+    assert rows["good"]["backgrounds.powerlaw_isgwb.verdict"] == "detected" and rows["good"]["fit.verdict"] == "good"
     alone = read_ini("out/good/params.ini")
     assert alone.run_params.seed == summary["seed"] and alone.inj.truevals["powerlaw_isgwb"]["omega0"] == 1e-10
 
     remote, made = ("--scheduler", client.scheduler.address), Path("out/good/summary.json").stat().st_mtime_ns
     status, out, err = cli("sweep", name, *remote)
     assert status == 1 and "1 converged, 1 failed" in out and "1 to run, 1 already finished" in err
+    assert "powerlaw_isgwb: 1 detected." in out
 
     Path("out/bad/run.log").rmdir()
     assert cli("sweep", name, *remote)[0] == 0

@@ -8,7 +8,7 @@ from scipy import fft
 from bayesmap.data.segments import Segments
 from bayesmap.inference.goodness import POOR_FIT, any_of, bands
 
-_BINS_IN_BAND = 30
+_BINS_IN_BAND, _MOST = 30, 1000
 _DROWNED = 20  # beside a peak this many times higher, which spoils the whitening, others may be artefacts
 
 
@@ -63,7 +63,7 @@ def glitches(data: Segments) -> list[Glitch]:
             found.append(Glitch(round(time, 1), start, end, detector.name, (2 * height) ** 0.5, chance))
     found.sort(key=lambda glitch: -glitch.height)
     kept, least = found[:1], found[0].height / _DROWNED
-    for glitch in (each for each in found[1:] if each.p_value < POOR_FIT and each.height > least):
+    for glitch in (each for each in found[1:_MOST] if each.p_value < POOR_FIT and each.height > least):
         # The whitening filter carries a loud glitch into the next segment.
         if not any(other.detector == glitch.detector and other.start <= glitch.time <= other.end for other in kept):
             kept.append(glitch)

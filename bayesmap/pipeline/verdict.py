@@ -15,7 +15,6 @@ DETECTED, NOT_DETECTED, NOT_TRUSTWORTHY, NOT_CHECKED = "detected", "not detected
 THRESHOLD = 5.0
 """The standard deviations that a detection needs."""
 
-_MOST_GLITCHES = 20  # that are listed
 _EXPLAINED = 0.8  # a cause is named if it would remove this share of the misfit
 _ORBIT = "lisa_config, orbits and that the data's times (tstart) count from the orbit's epoch"
 
@@ -56,8 +55,8 @@ def _kind_causes(checks: Checks, settings: Summary) -> Iterator[Cause]:
             advice = "The data must be strain or fractional frequency, not Hz, phase or metres: check their units."
             yield "units", f"{whose} has {null.level:.2g} times the nominal power. {advice}"
         elif null.leaks and not checks.glitches:
-            advice = "Give the data's orbit, with lisa_config = keplerian or orbits = FILE."
-            yield "orbit", f"{whose} holds a share of A and E, as it does with unequal arms. {advice}"
+            advice = f"Flexing arms need lisa_config = keplerian or an orbit file. Check {_ORBIT}."
+            yield "orbit", f"{whose} holds a share of A and E, so the arms are not the assumed ones. {advice}"
 
 
 def _sky_cause(checks: Checks, model: Model) -> Iterator[Cause]:
@@ -75,7 +74,8 @@ def _sky_cause(checks: Checks, model: Model) -> Iterator[Cause]:
                 ),
             )
         elif background.is_steady:
-            yield "sky", f"The power changes with direction, but {name} is isotropic. Add a sky, such as sph or galaxy."
+            advice = "Add a background with a sky, such as sph or galaxy. Else the noise drifts"
+            yield "sky", f"The power seems to depend on the direction, but {name} is isotropic. {advice}."
         else:
             yield "orbit", f"The yearly modulation is not that of {name}. Check {_ORBIT}. Else fit its sky, with sph."
 
@@ -92,8 +92,8 @@ def _other_cause(checks: Checks) -> Cause:
         )
     if shares.steady >= 0.5:
         return "noise", (
-            "The misfit is steady: the noise differs between the links or from its model, the arms are unequal, or a "
-            "spectrum is wrong. See spectra.png, and check model, lisa_config and which channels the data hold."
+            "The misfit is steady: a background is missing or has another spectrum, or the noise differs between the "
+            "links (fit linknoise). See spectra.png, and check model, lisa_config and which channels the data hold."
         )
     return "orbit", (
         f"The misfit changes with time. Check {_ORBIT}. Else the noise drifts, or an anisotropic background is "
@@ -123,7 +123,7 @@ def fit_summary(result: Result, model: Model) -> Summary:
         "cause": found[0][0] if found else None,
         "advice": [advice for _, advice in found],
         "tests": [*tests, {"name": "glitches", "p_value": checks.peaks[0].p_value, "worst": checks.peaks[0].height}],
-        "glitches": [asdict(glitch) for glitch in checks.glitches[:_MOST_GLITCHES]],
+        "glitches": [asdict(glitch) for glitch in checks.glitches],
     }
 
 

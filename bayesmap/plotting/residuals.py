@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from bayesmap.inference.checks import Checks
+from bayesmap.inference.goodness import POOR_FIT
 
 _DAY, _RANGE = 86400.0, 5.0
 
@@ -42,8 +43,7 @@ def residuals_figure(checks: Checks, detectors: list[str]) -> Figure:
     for glitch in checks.glitches:
         top.plot((glitch.time - start) / _DAY, 0.92, "kv", transform=top.get_xaxis_transform())
     top.axhspan(-2, 2, color="0.92", zorder=0)
-    worst = min(checks.p_values, key=checks.p_values.__getitem__)
-    title = f"Whitened residuals: p = {checks.p_value:.2g}. The worst test is '{worst}'"
+    title = f"Whitened residuals of a {'poor' if checks.p_value < POOR_FIT else 'good'} fit"
     top.set(ylabel=r"all bands [$\sigma$]", title=title + ". Triangles mark glitches" * bool(checks.glitches))
     cells.set_xlabel(f"days from t = {start:.9g} s")
     side.set_xlabel(r"all times [$\sigma$]")
