@@ -20,6 +20,7 @@ from bayesmap.io.skymaps import read_sky
 from bayesmap.models import Background, InstrumentNoise, Isotropic, Model, Uniform
 from bayesmap.models.names import Values
 from bayesmap.models.tabulated import FreeForm, Tabulated
+from bayesmap.pipeline.inputs import resolve_problem
 from bayesmap.simulation import simulate
 from tests.builders import NOISE, strain_psd
 from tests.conftest import small_run
@@ -126,3 +127,15 @@ def test_a_table_is_not_fitted_beyond_its_ends():
     model = model_of(Tabulated(KNOTS, omega(KNOTS)), NOISE | {"gw.log_scale": 0})
     with pytest.raises(InputError, match=r"covers 0.0005 to 0.01 Hz, but the band is 0.0004 to"):
         model.covariance(ideal_tiling(Network.of([LISA]), 0, 1e6, 1e5, 4e-4, 1e-2).grid)
+
+
+def test_a_changed_table_makes_another_run(read):
+    text = small_run(
+        params__model="noise+tabulated_isgwb", params__fixedvals={"tabulated_isgwb": {"table": "table.txt"}}
+    )
+
+    def fingerprint(factor):
+        read(rows(KNOTS, factor * omega(KNOTS)))
+        return resolve_problem(parse_ini(text)).data.fingerprint()
+
+    assert fingerprint(1) == fingerprint(1) != fingerprint(2)

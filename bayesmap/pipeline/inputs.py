@@ -38,7 +38,7 @@ from bayesmap.simulation.gaps import observing
 _PERIOD, _BAND = ("tstart", "duration"), ("seglen", "fmin", "fmax")
 
 
-def _digest(arrays: list[np.ndarray]) -> str:
+def _digest(arrays: Sequence[np.ndarray]) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)
@@ -129,9 +129,11 @@ class Data:
         return [array for part in parts if isinstance(part, PixelSky | Tabulated) for array in vars(part).values()]
 
     def fingerprint(self) -> str:
-        """A digest of all that was read from files other than the ini."""
+        """A digest of all that was read from files other than the ini: a word for the data, and one for each table."""
         read = self._maps() if self.loaded is None else [series.values for series in self.loaded]
-        return _digest([*read, *orbit_table(self.config)])
+        return " ".join(
+            [_digest([*read, *orbit_table(self.config)]), *sorted(map(_digest, self.config.tables.values()))]
+        )
 
     def recipe(self) -> Settings:
         """All that determines a simulation. Its section ``inj`` determines the true values."""

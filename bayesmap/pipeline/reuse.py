@@ -88,7 +88,8 @@ def adopted(config: RunConfig, earlier: RunConfig, fingerprint: str, notes: list
     """`config` with all that the resolved `earlier` one says of the data, whose input files have this `fingerprint`."""
     injdir, reads = config.require("inj", "injdir"), earlier.params.load_data
     with config.blame("inj", "injdir"):
-        if not reads and fingerprint != getattr(RunFolder(Path(injdir)).manifest(), "fingerprint", None):
+        stored = getattr(RunFolder(Path(injdir)).manifest(), "fingerprint", "")  # it may have its model's tables too
+        if not reads and not set(fingerprint.split()) <= set(stored.split()):
             raise InputError(f"that run kept no {DATA}, and the files of its injection have changed. Restore them")
     typed = config.inj.model_dump(exclude_unset=True, exclude={"do_inj", "load_inj", "injdir", "inj_only"})
     theirs = {key: value for key, value in earlier.settings()["inj"].items() if key in typed}
