@@ -159,6 +159,8 @@ def test_the_summary_of_a_point_survives_the_meridian_and_the_antipode():
     sky = SkyPosterior(Background("gw", PowerLaw(), FittedPoint()), values, source[None])
     summary, mean = sky_summary(sky), sky.maps(8).mean
     assert summary["peak_offset"] < 0.01 and abs(summary["antipode_probability"] - 0.3) < 0.03
+    longitudes = FittedPoint().parameters[1].unwrapped(values[draws @ source > 0, 3], near=0)
+    assert abs(longitudes.mean()) < 0.002 and longitudes.std() < 0.03
     assert_allclose(summary["radius_95"], stats.rayleigh(scale=0.02).ppf(0.95), rtol=0.05, atol=0)
     assert_allclose(4 * np.pi * mean.mean(), 1e-9, rtol=1e-9, atol=0)
 

@@ -251,3 +251,12 @@ def test_the_local_cluster_stays_on_loopback_and_stops_on_ctrl_c(design):
     assert hosts == {"127.0.0.1"}
     assert process.returncode == 130 and "To continue: bayesmap sweep sweep.ini" in err and "Traceback" not in err
     assert rows_of(Path("out/sweep.csv").read_text())["fmax=0.005"]["status"] == "pending"
+
+
+def test_the_files_of_components_get_absolute_paths(ini):
+    entries = {"params__fixedvals": {"tabulated_healpix": {"table": "omega.txt", "file": "sky.fits"}}}
+    ini(**entries, inj__population_params={"population": {"popfile": "dwd.h5"}})
+    Path("sweep.ini").write_text("[sweep]\nbase = run.ini\n[grid]\nfmax = 4e-3, 5e-3\n")
+    for config in read_sweep("sweep.ini").configs(1).values():
+        paths = config.params.fixedvals["tabulated_healpix"] | config.inj.population_params["population"]
+        assert [*paths.values()] == [str(Path.cwd() / name) for name in ("omega.txt", "sky.fits", "dwd.h5")]

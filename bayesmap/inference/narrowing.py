@@ -104,7 +104,7 @@ def narrowing(model: Model, best: np.ndarray, tiling: Tiling, skies: Sequence[Sk
 
     `best` (parameter,) is the best fit. The prior's widths come from draws with a fixed seed.
     """
-    if not (fitted := {sky.background.name: sky for sky in skies if sky.is_fitted}):
+    if not (fitted := {sky.background.name: sky for sky in skies if sky.is_free}):
         return {}
     draws = model.prior_transform(np.random.default_rng(0).random((_PRIOR_DRAWS, model.ndim)))
     values = model.values(draws)

@@ -65,7 +65,7 @@ class SkyPosterior:
         return cls(background, model.values(posterior.samples)[name], np.empty((0, 3)) if sources is None else sources)
 
     @property
-    def is_fitted(self) -> bool:
+    def is_free(self) -> bool:
         """Whether the sky's multipoles were fitted freely, as opposed to a template or its few parameters."""
         return self.background.sky.is_free
 
@@ -78,7 +78,7 @@ class SkyPosterior:
     @property
     def nside(self) -> int:
         """A resolution that resolves this sky, at which the metrics are taken."""
-        return max(METRIC_NSIDE, 1 << int(2 * self.background.sky.degree - 1).bit_length() if self.is_fitted else 0)
+        return max(METRIC_NSIDE, 1 << int(2 * self.background.sky.degree - 1).bit_length() if self.is_free else 0)
 
     def omega(self, freqs: np.ndarray) -> np.ndarray:
         """Ω summed over the sky, (draw, freq), at `freqs` [Hz]."""
@@ -104,9 +104,9 @@ class SkyPosterior:
         return Maps(*(statistic(self._amplitudes) * power for statistic in (np.mean, np.median, np.std)))
 
     def _fitted_maps(self, nside: int) -> Maps:
-        sky, fine = self.background.sky, max(nside, self.nside) if self.is_fitted else nside
+        sky, fine = self.background.sky, max(nside, self.nside) if self.is_free else nside
         size = healpix.n_pixels(fine)
-        draws = slice(max(1000, _VALUES_FOR_MAPS // size // (1 if self.is_fitted else 8)))
+        draws = slice(max(1000, _VALUES_FOR_MAPS // size // (1 if self.is_free else 8)))
         shapes, amplitudes = self._shapes[draws], self._amplitudes[draws]
         step = max(1, _VALUES_AT_ONCE // len(shapes))
         chunks = [slice(at, at + step) for at in range(0, size, step)]

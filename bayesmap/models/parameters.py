@@ -1,5 +1,6 @@
 """Parameters, and the parts of a model that declare them."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -17,6 +18,16 @@ class Parameter:
     label: str  # for figures
     edges: tuple[bool, bool] = (True, True)  # whether the prior's lower and upper bounds cut anything off
     limits: tuple[float, float] = (-np.inf, np.inf)  # beyond which no value and no prior may go
+    is_angle: bool = False  # whether it wraps from 2π to 0
+
+    def unwrapped(self, draws: np.ndarray, near: float | None = None) -> np.ndarray:
+        """The `draws` (draw,), with those of an angle cut at their widest gap, and within half a turn of `near`."""
+        if not self.is_angle:
+            return draws
+        ordered = np.sort(draws % math.tau)
+        first = ordered[np.diff(ordered, prepend=ordered[-1] - math.tau).argmax()]
+        joined = first + (draws % math.tau - first) % math.tau
+        return joined - math.tau * np.round((np.median(joined) - (np.pi if near is None else near)) / math.tau)
 
 
 class Part:

@@ -64,7 +64,7 @@ class FittedPoint(Sky):
     def parameters(self) -> tuple[Parameter, ...]:
         return (
             Parameter("theta", Colatitude(), r"$\theta$", edges=(False, False), limits=(0, np.pi)),
-            Parameter("phi", _LONGITUDE, r"$\phi$", edges=(False, False)),
+            Parameter("phi", _LONGITUDE, r"$\phi$", edges=(False, False), is_angle=True),
         )
 
     def joint_prior(self, fixed: Mapping[str, float], custom: Collection[str]) -> tuple[list[str], Prior] | None:

@@ -27,7 +27,7 @@ def metrics(path: str | Path) -> Summary:
     if not Path(path).is_dir():
         return _of_map(Path(path))
     _, skies = skies_of(*open_run(path))
-    summaries = {sky.background.name: sky_summary(sky) for sky in skies if sky.is_fitted}
+    summaries = {sky.background.name: sky_summary(sky) for sky in skies if sky.is_free}
     if not summaries:
         raise InputError(f"the run in {path} fitted no free sky, so it has no SP or TP. They need an sph component")
     return next(iter(summaries.values())) | {"skies": summaries}

@@ -51,7 +51,7 @@ def _draw(
     # The maps and the metrics are NumPy's work, which runs beside Matplotlib's.
     with ThreadPoolExecutor(2) as pool:
         jobs: list[Future] = [pool.submit(sky.maps, sky.nside) for sky in skies]
-        jobs += [pool.submit(attrgetter("resolution"), sky) for sky in skies if sky.is_fitted]
+        jobs += [pool.submit(attrgetter("resolution"), sky) for sky in skies if sky.is_free]
         write_figure(out / "corner.png", corner_figure(model, result.posterior, result.truth.values))
         write_figure(out / "spectra.png", spectra_figure(result.spectra, model, skies, result.truth.omega, units))
         if result.checks:
@@ -70,7 +70,7 @@ def _draw(
 def _write_sky(out: Path, sky: SkyPosterior, nside: int, narrowed: dict[str, Narrowing]) -> None:
     name = sky.background.name
     write_maps(out / f"skymap_{name}.fits", sky.maps(nside)._asdict(), MAP_FREQUENCY)
-    if sky.is_fitted:
+    if sky.is_free:
         write_metrics(out / f"metrics_{name}.txt", sky.resolution)
         write_multipoles(out / f"alm_{name}.txt", sky.multipoles)
         write_narrowing(out / f"narrowing_{name}.txt", narrowed[name])

@@ -27,7 +27,9 @@ def _modes(chains: Chains, skies: list[SkyPosterior]) -> list[Summary]:
     modes = []
     for k in sorted(set(chains.mode), key=lambda k: -chains.weights[k]):
         own = chains.order[:, chains.mode == k].ravel()
-        peaks = {sky.background.name: position(sky.peak_of(own)) for sky in skies if sky.is_fitted}
+        peaks = {
+            sky.background.name: position(sky.peak_of(own)) for sky in skies if sky.is_free or sky.positions is not None
+        }
         modes.append({"weight": float(chains.weights[k]), "error": float(chains.weight_errors[k]), "peaks": peaks})
     return modes
 
@@ -59,7 +61,8 @@ def summarise(result: Result, model: Model, skies: list[SkyPosterior]) -> Summar
     return {
         "format": FORMAT,
         "parameters": {
-            name: statistics(posterior[name]) | {"truth": truths.get(name), "of_sky": name in of_skies}
+            name: statistics(model.parameters[name].unwrapped(posterior[name], truths.get(name)))
+            | {"truth": truths.get(name), "of_sky": name in of_skies}
             for name in posterior.names
         },
         "log_evidence": {"value": float(posterior.log_evidence[-1]), "error": float(posterior.log_evidence_error[-1])},

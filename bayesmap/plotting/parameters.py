@@ -19,7 +19,8 @@ def corner_figure(model: Model, posterior: Posterior, truths: dict[str, float]) 
     of_skies = model.sky_names
     names = ([name for name in model.names if name not in of_skies] or list(model.names))[:_MOST_PANELS]
     labels = [model.parameters[name].label for name in names]
-    samples, side = np.column_stack([posterior[name] for name in names]), 1.5 + 2 * len(names)
+    samples = np.column_stack([model.parameters[name].unwrapped(posterior[name], truths.get(name)) for name in names])
+    side = 1.5 + 2 * len(names)
     limits = []
     for name, (low, high) in zip(names, np.quantile(samples, [0.0005, 0.9995], axis=0).T, strict=True):
         low, high = min(low, truths.get(name, low)), max(high, truths.get(name, high))

@@ -102,7 +102,7 @@ def draw_sky(
     """
     canvas, pixels = Canvas(frame, colormap, sky.sources), sky.maps(sky.nside)._asdict()[statistic]
     image = canvas.draw(axes, pixels, omega_label(MAP_FREQUENCY) if colorbar else None)
-    if sky.is_fitted and statistic != "std":
+    if sky.is_free and statistic != "std":
         canvas.outline(axes, pixels)
     return image
 
@@ -116,7 +116,7 @@ def sky_figure(sky: SkyPosterior, frame: str = "E", colormap: str = "magma") -> 
         draw_sky(axes, sky, statistic, frame, colormap)
         axes.set_title(title)
     legend = [Line2D([], [], label="true position", **_STAR)] * bool(len(sky.sources))
-    if sky.is_fitted:
+    if sky.is_free:
         legend.append(Line2D([], [], color=_CONTOUR, label=f"FWHM (SP = {sky.resolution.sp.mean():.3g})"))
     if legend:
         panels["A"].legend(handles=legend, loc="upper right", bbox_to_anchor=(1.03, 1.06), frameon=False, fontsize=9)
