@@ -4,4 +4,4 @@ Import from the sub-packages, which ``docs/python.md`` describes. This module lo
 line starts quickly.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

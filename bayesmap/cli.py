@@ -62,7 +62,9 @@ def _check(arguments: argparse.Namespace) -> int:
         print(check_sweep(design), end="")
         return SUCCESS
     config = _config(arguments.ini)
-    if config.priors and not (config.inj.model_fields_set or config.params.load_data):
+    if config.priors and not (
+        config.inj.injection or config.inj.do_inj or config.inj.load_inj or config.params.load_data
+    ):
         from bayesmap.pipeline.calibrate import check_calibration
 
         print(check_calibration(config))

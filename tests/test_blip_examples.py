@@ -1,5 +1,8 @@
 """Ini files with the keys and values of the examples that BLIP ships, of 2024 and of version 2."""
 
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 from bayesmap.config.ini import parse_ini
@@ -89,3 +92,9 @@ def test_an_example_is_accepted_as_it_stands(name):
     else:
         assert spectral == ["alpha", "log_omega0"] and len(problem.truths) == 4
     assert problem.injected_snr() > 10
+
+
+def test_the_shortest_example_runs(ini, cli):
+    Path("blip.ini").write_text(ini_text(EXAMPLES["2024_test"]))
+    status, output, _ = cli("run", "blip.ini")
+    assert status == 0 and "Converged" in output and np.loadtxt("Storage/run/post_samples.txt").shape[1] == 4

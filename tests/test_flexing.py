@@ -1,21 +1,28 @@
-"""Unequal, changing arms: against lisaorbits and pytdi, and the fast path against the direct response."""
+"""Unequal, changing arms, noise by link, and gaps. `test_outside_code` holds them against outside data."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from lisaorbits import KeplerianOrbits
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from bayesmap.arrays import jax
+from bayesmap.config.ini import read_ini
 from bayesmap.data import plan_tiling, segment
 from bayesmap.inference import Likelihood
+from bayesmap.inference.compression import compression_error, rough_likelihood
 from bayesmap.instrument import LISA, LISA_KEPLERIAN, TDI, YEAR, Keplerian, Network, Tabulated, point_response
 from bayesmap.instrument.hermitian import unpack, whiten
 from bayesmap.models import Background, Model, PowerLaw
 from bayesmap.models.noise import NoiseByLink
+from bayesmap.pipeline.inputs import resolve_problem
 from bayesmap.simulation import Gaps, simulate
-from tests.builders import point, strain_psd
+from tests.builders import model_of, point, strain_psd, truth
+from tests.layouts import write_mojito
 
 TDI2 = TDI(2, units="doppler")
 LEVELS = np.array([[9e-42], [3.6e-49]]) * [[1, 2, 0.5, 1.5, 0.7, 3], [2, 0.4, 1, 3, 1, 0.6]]
@@ -68,3 +75,59 @@ def test_simulated_data_with_gaps_have_the_models_covariance(detector):
     counts = np.add.reduceat(exact.weights.sum(axis=0), bands)
     residuals = unpack(np.add.reduceat(white.sum(axis=2), bands, -1) / counts) - np.eye(3)
     assert stats.chi2(45).sf(np.sum(counts[:, None, None] * np.abs(residuals) ** 2)) > 1e-3
+
+
+def test_segments_that_are_their_own_nodes_keep_their_spans():
+    (series,) = simulate(model_of(point(), truth(1e-6)), 8e6, 0.025, 1, gaps=Gaps(3e4, (3e5, 1.5e6)))
+    exact = Likelihood.exact(model_of(point()), segment(series, 1e6, 1e-3, 1.2e-3))
+    draws = np.array([*truth(1e-6).values()]) + 0.02 * np.random.default_rng(0).standard_normal((5, 4))
+    values = np.array([exact.function(theta) for theta in draws])
+    assert compression_error(rough_likelihood(exact, draws[0], 6), draws, values) < 1e-3
+
+
+@given(st.lists(st.integers(1, 3000), min_size=2, max_size=40), st.sampled_from([1e4, 1e5]))
+def test_segments_never_touch_a_gap_or_each_other_and_leave_little_unused(sizes, seglen):
+    edges = 100.0 * np.cumsum([0, 3000, *sizes])
+    stretches, fs, fmin = np.column_stack([edges[:-1:2], edges[1::2] - 50]), 0.02, 1e-3
+    tiling = plan_tiling(Network.of([LISA]), 0, edges[-1], fs, seglen, fmin, 5e-3, [stretches])
+    firsts, lasts = (tiling.times + sign * (tiling.spans - 1 / fs) / 2 for sign in (-1, 1))
+    own = stretches[np.searchsorted(stretches[:, 0], tiling.times) - 1]
+    assert np.all(firsts - tiling.margin >= own[:, 0]) and np.all(lasts + tiling.margin <= own[:, 1])
+    assert np.all(firsts[1:] > lasts[:-1]) and tiling.weights.max() <= 1
+    usable = np.diff(stretches)[:, 0] + 1 / fs - 2 * tiling.margin
+    assert tiling.spans.sum() >= usable[usable >= 2 / fmin].sum() - len(tiling.times) / fs
+
+
+def test_the_prior_on_the_links_has_the_density_of_its_map():
+    model, z = Model([LISA], [NoiseByLink()], {"linknoise.log_Na_12": -48}), np.linspace(-2, 1.5, 11)
+    volume = np.linalg.slogdet(jax.jit(jax.jacfwd(model.from_normal))(z))[1]
+    assert_allclose(model.log_prior(model.prior_transform(stats.norm.cdf(z))), stats.norm.logpdf(z).sum() - volume, rtol=1e-9)
+
+
+def test_a_simulated_file_brings_its_orbit_and_its_gaps(ini, cli):
+    making = {"params__lisa_config": "keplerian", "inj__gaps": {"length": 7 * 3600, "every": 3e5}}
+    simulated = resolve_problem(read_ini(ini(**making)))
+    assert cli("simulate", "run.ini")[0] == 0
+    read = resolve_problem(read_ini(ini(params__load_data=1, params__datafile="out/data.h5")))
+    assert read.model.detectors == (LISA_KEPLERIAN,) and len(read.data.loaded[0].runs) == 4
+    assert_allclose(read.segments().spectra, simulated.segments().spectra, rtol=1e-9, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"params__tstart": 2.5e6}, "the orbit is known from t = 0 to"),
+        ({"params__detectors": "taiji"}, "not within 5% of those of taiji"),
+        ({"params__detectors": "lisa+taiji"}, "only a lone detector can have unequal arms"),
+        ({"params__detectors": "tianqin"}, "tianqin does not"),
+        ({"params__lisa_config": "keplerian"}, "Remove one of the two"),
+        ({"inj__gaps": {"length": 7, "every": (10, 5)}}, "whose least comes first"),
+        ({"inj__gaps": {"length": 7, "evry": 10}}, "Did you mean 'every'"),
+        ({"inj__gaps": {"length": 7, "every": 10}}, "All times are in seconds"),
+        ({"inj__gaps": {"length": 7, "every": 1000}}, "Lower seglen or raise fmin"),
+    ],
+)
+def test_an_orbit_or_gaps_that_cannot_serve_are_refused(ini, cli, changes, words):
+    write_mojito("orbit.h5", 0, 1, np.eye(3), orbit=(0, 1e5, LISA_KEPLERIAN.orbit.positions(1e5 * np.arange(30))))
+    status, _, error = cli("check", ini(params__orbits="orbit.h5", **changes))
+    assert status == 2 and words in error

@@ -3,13 +3,16 @@
 import json
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from bayesmap.instrument import LISA, LISA_KEPLERIAN, TDI, point_response
+from bayesmap.pipeline.stored import open_run, skies_of
 from bayesmap.sphere.frames import separation, unit_vector
 from tests import outside
+from tests.layouts import write_mojito
 
 THETA, PHI, OMEGA = 1.1, 2.3, 4e-8
 
@@ -78,3 +81,22 @@ def test_harmonic_sky_peaks_at_the_source(ini, cli, datafile):
     sky = summary["skies"]["powerlaw_sph"]
     assert np.degrees(separation(unit_vector(**sky["peak"]), unit_vector(THETA, PHI))) < 5
     assert sky["antipode_probability"] < 0.05
+
+
+def test_flexing_arms_second_generation_and_gaps_give_noise_spectrum_and_position(ini, cli, keplerian):
+    """In Mojito's layout, whose orbit drives the fit. `tests.study_outside` does the same for a year."""
+    times, channels = outside.point_source_data(keplerian, 1.2e7, 4e6, THETA, PHI, OMEGA, seed=1, flexing=True)
+    flags = np.isnan(outside.with_gaps(times, channels, seed=1)[0])
+    with h5py.File(keplerian) as file:
+        orbit = file.attrs["t0"], file.attrs["dt"], file["tcb/x"][:]
+    path = write_mojito("l1.h5", times[0], times[1] - times[0], channels + 1e-15 * flags, flags, orbit)
+    quick = {"run_params__sampler": "nuts", "run_params__ess": 100, "run_params__figures": 0}
+    summary = fit_file(ini, cli, path, params__model="noise+powerlaw_pointsource", **quick)
+    truths = [np.log10(9e-42), np.log10(3.6e-49), 2 / 3, np.log10(OMEGA), THETA, PHI]
+    for found, truth, width in zip(
+        summary["parameters"].values(), truths, [0.003, 0.02, 0.03, 0.1, 0.03, 0.03], strict=True
+    ):
+        assert abs(found["mean"] - truth) < 3 * found["std"] < 3 * width
+    assert summary["fit"]["verdict"] == "good" and "gaps (3)" in Path("out/run.log").read_text()
+    Path(path).unlink()
+    assert open_run("out")[1].params.orbits == path and skies_of(*open_run("out"))[0].detectors[0].orbit.flexes

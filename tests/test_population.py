@@ -284,6 +284,18 @@ def test_popmap_recovers_an_injected_population_and_needs_no_file_afterwards(ini
     assert_allclose(template.sky.pixels, population([binaries_of(columns)], (5e-4, 1e-2), 1e9).sky.pixels, rtol=1e-9)
 
 
+def test_a_template_keeps_its_own_catalogue_with_reused_data_and_in_a_calibration(ini, cli):
+    Path("dwd.txt").write_text(text_of(galaxy(100)))
+    assert cli("simulate", ini())[0] == 0
+    fitting = {"params__model": "noise+powerlaw_popmap", "run_params__out_dir": "again"}
+    fitting |= {"params__fixedvals": {"powerlaw_popmap": {"pop_id": "population"}}}
+    fitting |= {"inj__population_params": entry(snr_cut=1e9)["population_params"]}
+    assert cli("check", ini(**fitting, inj__loadInj=1, inj__injdir="out"))[::2] == (0, "")
+    fitting |= {"inj__injection": None, "inj__doInj": None, "inj__gaps": {"length": 1e4, "every": 3e5}}
+    status, output, _ = cli("check", ini(**fitting, **{"priors__powerlaw_popmap.alpha": "0, 1"}))
+    assert status == 0 and "bayesmap calibrate" in output and "gaps = " in output and "dwd.txt" in output
+
+
 def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
     page, names = (Path(__file__).parents[1] / "docs/populations.md").read_text(encoding="utf-8"), {}
     monkeypatch.chdir(tmp_path)

@@ -140,6 +140,11 @@ class Inj(Section):
     delimiter: Text | None = option(None, "Its separator. It is recognised without this.")
     snr_cut: Number | None = option(None, "Louder binaries count as resolved: 7.", gt=0, alias="SNRcut")
 
+    @property
+    def catalogues(self) -> dict[str, Any]:
+        """The keys that name catalogues, on which a fitted model may draw too."""
+        return {key: getattr(self, key) for key in ("population_params", "popfile", "columns", "delimiter", "snr_cut")}
+
     inert = ("parallel_inj", "inj_nthread", "response_nthread")
     cosmetic = ("injdir",)
 

@@ -49,15 +49,13 @@ class Ladder:
     def _scatter(self, draws: np.ndarray, exact_values: np.ndarray) -> float:
         return float(np.std([self.guide(theta) for theta in draws] - exact_values)) if self.guide else 0.0
 
-    def _refine(self, draws: np.ndarray, exact_values: np.ndarray, tolerance: float) -> None:
-        """Take more nodes next time: only in frequency, if the rest is good enough with all the frequencies."""
-        if self._level >= _SMOOTH_LEVEL:
-            with self._timed():
-                trial = rough_likelihood(self.exact, draws[exact_values.argmax()], self._level, MOST_NODES)
-                if compression_error(trial, draws, exact_values) <= tolerance:
-                    self._detail *= 1.5
-                    return
-        self._level += 1
+    def _lacks_only_frequencies(self, draws: np.ndarray, exact_values: np.ndarray, tolerance: float) -> bool:
+        """Whether this level is good enough with all the frequencies."""
+        if self._level < _SMOOTH_LEVEL:
+            return False
+        with self._timed():
+            trial = rough_likelihood(self.exact, draws[exact_values.argmax()], self._level, MOST_NODES)
+            return compression_error(trial, draws, exact_values) <= tolerance
 
     def check(self, draws: np.ndarray, tolerance: float) -> float:
         """The error over some of the `draws` (draw, parameter). If that exceeds `tolerance`, refine for next time."""
@@ -65,10 +63,13 @@ class Ladder:
             exact_values = self.exact(draws := spread(draws, _CHECKED_DRAWS))
             errors = [compression_error(self.likelihood, draws, exact_values)]
             scatter = self._scatter(draws, exact_values)
-        self.drift, best = max(errors[0], scatter), draws[exact_values.argmax()]
+        self.drift, best, only_frequencies = max(errors[0], scatter), draws[exact_values.argmax()], False
         while (errors[-1] > tolerance or (scatter > _GOOD_GUIDE and len(errors) == 1)) and self._level < FINEST_LEVEL:
             if len(errors) > 1:  # a better centre may be enough
-                self._refine(draws, exact_values, tolerance)
+                if only_frequencies := only_frequencies or self._lacks_only_frequencies(draws, exact_values, tolerance):
+                    self._detail *= 1.5
+                else:
+                    self._level += 1
             self.centre_on(best)
             errors.append(compression_error(self.likelihood, draws, exact_values))
         if self._scatter(draws, exact_values) > max(_USEFUL_GUIDE, scatter / 2):  # and no better for its new centre

@@ -16,14 +16,15 @@ from bayesmap.inference.chains import LONGEST, Steering, Stretch
 from bayesmap.inference.mixture import Evidences, Mixture, interleaved
 from bayesmap.inference.modes import Cells, Mode, halved, outline
 from bayesmap.inference.target import Target
-from bayesmap.inference.warmup import ACCEPTANCE, settle
+from bayesmap.inference.warmup import settle
 from bayesmap.inference.workshop import Workshop
 
 log = logging.getLogger(__name__)
 
 _FRESH = 50  # the least draws of each chain that a repeated annealing starts from
 _OVERLAP = 0.2  # the error of one annealing's ln Z that counts as a good overlap
-_MOST_DIVERGED, _CAREFUL_ACCEPTANCE = 0.02, 0.95  # a larger share of the trajectories brings this acceptance rate
+_MOST_DIVERGED, _SHORTER = 0.02, 0.55  # a larger share of the trajectories brings steps that are so much shorter
+_MOST_SHORTENINGS = 2
 _MOST_RESTARTS = 4
 
 
@@ -34,10 +35,19 @@ class _Sampling:
         self._shop, self._target, self.modes = shop, target, list(modes)
         self._cells = Cells.of(target, modes)
         self._on_device = jax.device_put(self._cells)
-        self._drawn = [Stretch.of(np.empty((shop.chains, 0, target.ndim + 3)))] * len(modes)
-        self._stages, self._weighed = np.full(len(modes), 6), np.zeros(len(modes), int)
+        self._stages = np.full(len(modes), 6)
+        self._forget()
         self.evidences = self._weigh(self.modes, np.ones(len(modes), bool))
         self._latest_errors = self.evidences.errors
+
+    def _forget(self) -> None:
+        self._drawn = [Stretch.of(np.empty((self._shop.chains, 0, self._target.ndim + 3)))] * len(self.modes)
+        self._weighed = np.zeros(len(self.modes), int)
+
+    def shorten_steps(self) -> None:
+        """Start the chains again where they stand. The cells stay, and so do their evidences."""
+        self.modes = [replace(mode, step=_SHORTER * mode.step) for mode in self.modes]
+        self._forget()
 
     @property
     def _lengths(self) -> np.ndarray:
@@ -96,19 +106,21 @@ def sample(
 
     Chains that cross a mode slowly, or diverge often, start again: with the mode cut in two, or with shorter steps.
     """
-    acceptance = ACCEPTANCE
     for restarts in count():
-        sampling, length = _Sampling(shop, target, modes), 0
+        sampling, length, shortenings = _Sampling(shop, target, modes), 0, 0
         while True:
             length += max(LONGEST, length // 6)
             mixture = sampling.mixture(length)
+            if mixture.diverged.mean() > _MOST_DIVERGED and shortenings < _MOST_SHORTENINGS:
+                log.info("trajectories diverge, so the chains start again with shorter steps")
+                sampling.shorten_steps()
+                length, shortenings = 0, shortenings + 1
+                continue
             if restarts < _MOST_RESTARTS:
                 groups = halved([mode.group for mode in sampling.modes], mixture.evidences.weights)
-                hasty = mixture.diverged.mean() > _MOST_DIVERGED and acceptance < _CAREFUL_ACCEPTANCE
-                if hasty or len(groups) > len(modes):
+                if len(groups) > len(modes):
                     break
             yield mixture
             sampling.refine(weight_error, evidence_error, max(64, length))
-        acceptance = _CAREFUL_ACCEPTANCE if hasty else acceptance
-        log.info("the chains mix badly, and start again with %d modes at an acceptance of %g", len(groups), acceptance)
-        modes = settle(shop, target, groups, acceptance)
+        log.info("the chains mix badly, and start again with %d modes", len(groups))
+        modes = settle(shop, target, groups)

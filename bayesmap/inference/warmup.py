@@ -12,9 +12,7 @@ from bayesmap.inference.optima import climb, common_shape, distinct, plateaus, s
 from bayesmap.inference.target import BATCH, Target
 from bayesmap.inference.workshop import Workshop
 
-ACCEPTANCE = 0.8
-"""The rate to which steps adapt at first."""
-
+_ACCEPTANCE = 0.8  # the rate to which steps adapt
 _SCOUTING, _JOINING, _SETTLING, _LAST = (8, 16), (30, 30), 50, 30  # the draws of each window
 _MOST_CUTS = 4
 
@@ -59,13 +57,11 @@ def _outlines(shop: Workshop, target: Target, groups: list[Group], least_walkers
     return [mode for mode in modes if mode.log_mass >= modes[0].log_mass - margin]
 
 
-def _window(
-    shop: Workshop, target: Target, modes: list[Mode], draws: int, acceptance: float, confined: bool
-) -> list[Mode]:
+def _window(shop: Workshop, target: Target, modes: list[Mode], draws: int, confined: bool) -> list[Mode]:
     """The `modes` after `draws` more of each chain, with steps that adapt."""
     cells, stretches = jax.device_put(Cells.of(target, modes)), []
     for done in range(0, draws, LONGEST):
-        length, steering = min(LONGEST, draws - done), Steering(1.5 / (1 + done / 4) ** 0.5, acceptance, confined)
+        length, steering = min(LONGEST, draws - done), Steering(1.5 / (1 + done / 4) ** 0.5, _ACCEPTANCE, confined)
         stretches.append(shop.advance(target, cells, modes, np.full(len(modes), length), steering))
         modes = [
             replace(mode, walkers=own.z[:, -1], step=np.exp(np.log(own.step[:, length // 2 :]).mean()))
@@ -77,7 +73,7 @@ def _window(
     ]
 
 
-def settle(shop: Workshop, target: Target, groups: list[Group], acceptance: float, least: int = 0) -> list[Mode]:
+def settle(shop: Workshop, target: Target, groups: list[Group], least: int = 0) -> list[Mode]:
     """The last windows, of `least` draws or more, in which the chains of the `groups` keep to their cells.
 
     Where the chains of a mode disagree, it is cut in two.
@@ -89,7 +85,7 @@ def settle(shop: Workshop, target: Target, groups: list[Group], acceptance: floa
         for k, mode in enumerate(outlines):
             if len(own := mode.draws[cells.holds(target, k, mode.draws)]):  # an empty cell goes to the others
                 modes.append(replace(mode, walkers=spread(own, shop.chains)))
-        return _window(shop, target, modes, draws, acceptance, True)
+        return _window(shop, target, modes, draws, True)
 
     for cuts in range(_MOST_CUTS):
         modes = confined(groups, _SETTLING if cuts else max(_SETTLING, least - _LAST))
@@ -109,8 +105,8 @@ def warm_up(shop: Workshop, target: Target, seeds: Seeds, least: int = 0) -> tup
     groups += [Group(z[None], flipped, step) for z in seeds.plateaus]
     for draws in _SCOUTING:
         modes = _outlines(shop, target, groups, 1 + (len(groups) < 3))
-        groups = [mode.group for mode in _window(shop, target, modes, draws, ACCEPTANCE, False)]
+        groups = [mode.group for mode in _window(shop, target, modes, draws, False)]
     for draws in _JOINING:
         modes = _outlines(shop, target, groups, -(-shop.chains // len(groups)))
-        groups = regrouped(target, _window(shop, target, modes, draws, ACCEPTANCE, False))
-    return settle(shop, target, halved(groups, np.ones(len(groups))), ACCEPTANCE, least), len(groups) == MOST_MODES
+        groups = regrouped(target, _window(shop, target, modes, draws, False))
+    return settle(shop, target, halved(groups, np.ones(len(groups))), least), len(groups) == MOST_MODES

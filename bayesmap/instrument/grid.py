@@ -105,7 +105,10 @@ class Grid:
     def on_nodes(self, least: float, yearly: float, harmonics: int) -> tuple["Grid", Quadrature]:
         """The grid at the nodes of `gauss_epochs`, and that rule."""
         rule = gauss_epochs(self.network.detectors, self.epochs, self.shares, least, yearly, harmonics)
-        return replace(self, epochs=rule.nodes, spans=None), rule
+        if self.spans is None:
+            return replace(self, epochs=rule.nodes), rule
+        spans = [self.spans[rows] if own is None else np.full(len(own), self.span) for rows, own in rule.stretches]
+        return replace(self, epochs=rule.nodes, spans=np.concatenate(spans)), rule
 
     def few_times(self, count: int, tolerance: float = 1e-5) -> tuple["Grid", np.ndarray]:
         """The grid at about `count` moments a year, and their weights (time,) that stand for a sum of all `shares`."""

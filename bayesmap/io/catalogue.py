@@ -1,14 +1,15 @@
 """Catalogues of binaries, read in chunks: delimited text, and the HDF5 tables of the data challenges and of Mojito."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from bayesmap.errors import InputError, unknown
-from bayesmap.io.quantities import FREQUENCY, NO_UNIT, RADIANS, Quantity, converted, locate, read_quantities, reading
+from bayesmap.io.hdf5 import listing
+from bayesmap.io.quantities import FREQUENCY, NO_UNIT, RADIANS, Quantity, converted, locate, read_quantities
+from bayesmap.io.reading import reading
 from bayesmap.io.text_table import TextTable
 from bayesmap.models.population import AMPLITUDES, Binaries
 from bayesmap.sphere.frames import to_ecliptic, unit_vector
@@ -17,7 +18,6 @@ DATASETS = ("sky/dgb/cat", "sky/igb/cat", "sky/vgb/cat", "Binaries")
 """Those of them that an HDF5 file has make up its catalogue."""
 
 _ROWS = 2**18
-_to_ecliptic = cache(to_ecliptic)
 
 
 def _angle(turns: float, *names: str) -> Quantity:
@@ -51,12 +51,9 @@ def _wanted(renamed: Mapping[str, str]) -> dict[str, Quantity]:
 def _tables(file: h5py.File, names: Sequence[str]) -> list[h5py.Dataset | h5py.Group]:
     names = list(dict.fromkeys(names)) or [name for name in DATASETS if name in file]
     if not names or not all(name in file for name in names):
-        found: list[str] = []
-        file.visititems(lambda name, item: found.append(name) if isinstance(item, h5py.Dataset) else None)
         raise InputError(
             f"it lacks {' or '.join(name for name in names or DATASETS if name not in file)}. Its datasets are: "
-            f"{', '.join(found[:30]) or 'none'}{', ...' * (len(found) > 30)}. "
-            "Set dataset to the table of binaries, or to the group that holds its columns"
+            f"{listing(file)}. Set dataset to the table of binaries, or to the group that holds its columns"
         )
     return [file[name] for name in names]
 
@@ -95,7 +92,7 @@ def _binaries(columns: Mapping[str, np.ndarray], factor: float) -> Binaries:
     if "lat" in columns and "long" in columns:
         directions = unit_vector(np.pi / 2 - columns["lat"], columns["long"])
     else:
-        directions = unit_vector(np.pi / 2 - columns["dec"], columns["ra"]) @ _to_ecliptic("C").T
+        directions = unit_vector(np.pi / 2 - columns["dec"], columns["ra"]) @ to_ecliptic("C").T
     cosines = np.cos(columns["inc"]) if "inc" in columns else columns.get("cosi")
     return Binaries(columns["f"], factor * columns["h"], directions, cosines)
 
@@ -116,7 +113,7 @@ def read_catalogue(
     if amplitude not in AMPLITUDES:
         raise unknown("amplitude convention", amplitude, AMPLITUDES)
     quantities = _wanted(renamed := coldict or {})
-    with reading(path := Path(path)):
+    with reading(path := Path(path), named=True):
         if h5py.is_hdf5(path):
             if columns:
                 raise InputError("HDF5 names its own columns. Remove columns, and rename any with coldict")

@@ -1,26 +1,11 @@
 """What the readers of other programs' HDF5 files share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-
 import h5py
 import numpy as np
 
 from bayesmap.errors import InputError
 
 _MOST_LISTED = 40
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """A context in which a file that is absent or cannot be read raises an `InputError`."""
-    if not path.is_file():
-        raise InputError(f"the file does not exist. A relative path starts from {Path.cwd()}")
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"it is truncated, damaged or not readable ({error}). Copy it again") from None
 
 
 def listing(file: h5py.File) -> str:

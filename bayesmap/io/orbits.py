@@ -7,7 +7,8 @@ import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.instrument.constants import ASTRONOMICAL_UNIT
-from bayesmap.io.hdf5 import listing, reading, sampling
+from bayesmap.io.hdf5 import listing, sampling
+from bayesmap.io.reading import reading
 from bayesmap.sphere.frames import to_ecliptic
 
 _LAYOUTS = {"/": ["tcb/x"], "orbits/sampling": [f"orbits/sc_position_{craft}" for craft in "123"]}

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -133,16 +131,3 @@ def read_quantities(
             whole = True
         yield {key: converted(key, quantities[key], at, numbers[at.place], rows) for key, at in found.items()}
         rows += numbers.shape[1]
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """A context in which errors name the file that is read."""
-    try:
-        if not path.is_file():
-            raise InputError(f"the file does not exist. A relative path starts from {Path.cwd()}")
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: it is truncated, damaged or not readable ({error}). Copy it again") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

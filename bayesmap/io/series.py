@@ -17,8 +17,8 @@ from bayesmap.errors import InputError
 from bayesmap.instrument import LISA, MICHELSON, TDI, XYZ, Detector
 from bayesmap.instrument.tdi import Units
 from bayesmap.io.atomic import atomically
-from bayesmap.io.hdf5 import reading
 from bayesmap.io.layouts import DATASET, Contents, read_blip, read_hdf5, read_text
+from bayesmap.io.reading import reading
 
 FORMAT = 2
 """The newest that is read. It adds detectors other than LISA, whose own data are written in format 1."""

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from bayesmap.errors import InputError
-from bayesmap.io.quantities import FREQUENCY, NO_UNIT, Quantity, read_quantities, reading
+from bayesmap.io.quantities import FREQUENCY, NO_UNIT, Quantity, read_quantities
+from bayesmap.io.reading import reading
 from bayesmap.io.text_table import TextTable
 from bayesmap.models.tabulated import Tabulated
 
@@ -24,7 +25,7 @@ def read_spectrum(path: str | Path, columns: Sequence[str] = ()) -> Tabulated:
 
     `columns` names all columns, unless a header does. Two without names are ``f`` and ``omega``.
     """
-    with reading(path := Path(path)):
+    with reading(path := Path(path), named=True):
         chunks = list(read_quantities(TextTable.at(path, 2), _QUANTITIES, columns, usual=("f", "omega")))
         if "f" not in chunks[0] or len(chunks[0]) < 2:
             raise InputError(

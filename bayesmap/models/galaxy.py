@@ -5,7 +5,7 @@ integral of the density along it. Lengths are in kpc, and latitudes and longitud
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -35,8 +35,6 @@ SCALES = (
 _NODES = (10, 20)  # of the tables in rh and zh
 _FINEST = 0.004  # [rad]: the angle on which a thin disc and the cusp of the bulge change
 _MAP_NSIDE = 256  # maps are averaged over pixels from at least so fine a one
-
-_from_galactic = cache(lambda: to_ecliptic("G"))
 
 
 def _gauss_panels(edges: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +86,7 @@ class _Family:
         rings = cosines.T @ self.columns(latitudes, longitudes) ** exponent
         factors = areas[:, None] * latitude_factors(lmax, np.pi / 2 - latitudes)
         galactic: Array = sum(ring[m + lmax].T * factor for ring, factor in zip(rings, factors, strict=True))
-        return seen_from(_from_galactic().T[None], galactic * MONOPOLE / galactic[:, :1])[0]
+        return seen_from(to_ecliptic("G").T[None], galactic * MONOPOLE / galactic[:, :1])[0]
 
     @cached_property
     def _chart(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -102,7 +100,7 @@ class _Family:
     def maps(self, nside: int, pixels: slice) -> np.ndarray:
         """The mean power [1/sr] over each of the `pixels`, (pair, pixel)."""
         (latitudes, longitudes, power), count = self._chart, -(-_MAP_NSIDE // nside)
-        theta, phi = angles(healpix.subpixel_directions(nside, pixels, count) @ _from_galactic())
+        theta, phi = angles(healpix.subpixel_directions(nside, pixels, count) @ to_ecliptic("G"))
         (down, row), (right, column) = (
             np.modf(np.interp(at, nodes, np.arange(nodes.size)).clip(0, nodes.size - 1.000001))
             for at, nodes in ((np.pi / 2 - theta, latitudes), (np.pi - np.abs(phi - np.pi), longitudes))

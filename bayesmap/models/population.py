@@ -12,7 +12,7 @@ import numpy as np
 from bayesmap.errors import InputError
 from bayesmap.instrument import LISA, TDI, YEAR, Detector, band_limit, point_response
 from bayesmap.models.skies import PixelSky
-from bayesmap.models.spectra import ROBSON_FITS, RobsonForeground
+from bayesmap.models.spectra import RobsonForeground
 from bayesmap.models.tabulated import Tabulated
 from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import angles
@@ -50,9 +50,8 @@ class Population(NamedTuple):
 
 def _confusion(freqs: np.ndarray, t_obs: float) -> np.ndarray:
     """S_h [1/Hz] of the Galaxy, from the fit for the time that is nearest to `t_obs` [s]."""
-    years = min(ROBSON_FITS, key=lambda years: abs(years - t_obs / YEAR))
-    values = np.array([-7 / 3, np.log10(9e-45), np.log10(ROBSON_FITS[years][-1])])
-    return RobsonForeground(years=years).strain_psd(freqs, values)
+    spectrum = RobsonForeground.after(t_obs / YEAR)
+    return spectrum.strain_psd(freqs, np.array([*spectrum.published.values()]))
 
 
 def _mean_response(detector: Detector, freqs: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ from bayesmap.errors import InputError
 from bayesmap.instrument.constants import YEAR
 from bayesmap.models.names import Held, Values
 from bayesmap.models.spectra import (
-    ROBSON_FITS,
     BrokenPowerLaw,
     DoubleBrokenPowerLaw,
     Formula,
@@ -44,12 +43,12 @@ def _robson_varied(values: Values, fref: float, duration: float) -> tuple[Robson
     if not isinstance(years, int | float) or years <= 0 or (given is not None and 20 < years < 1e5):
         raise InputError(f"T_obs = {given!r} must be a time in years or seconds, or one of {list(_SPELT_YEARS)}")
     years = years / YEAR if years >= 1e5 else years
-    return RobsonForeground(years=min(ROBSON_FITS, key=lambda fitted: abs(fitted - years))), {}
+    return RobsonForeground.after(years), {}
 
 
 def _robson(values: Values, fref: float, duration: float) -> tuple[Formula, Held]:
     spectrum, _ = _robson_varied(values, fref, duration)
-    return spectrum, {"alpha": -7 / 3, "log_fknee": log10(ROBSON_FITS[spectrum.years][-1])}
+    return spectrum, {name: spectrum.published[name] for name in ("alpha", "log_fknee")}
 
 
 _BINARIES = {"alpha": 2 / 3}

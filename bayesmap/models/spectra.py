@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from math import log10
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -164,6 +165,16 @@ class RobsonForeground(Formula):
         Parameter("log_A", Uniform(-50, -30), r"$\log_{10}A$"),
         _frequency("knee", -3.25, -2.75),
     )
+
+    @classmethod
+    def after(cls, years: float) -> Self:
+        """The fit for the time that is nearest to so many `years`."""
+        return cls(years=min(ROBSON_FITS, key=lambda fitted: abs(fitted - years)))
+
+    @property
+    def published(self) -> dict[str, float]:
+        """The values that give their curve."""
+        return {"alpha": -7 / 3, "log_A": log10(9e-45), "log_fknee": log10(ROBSON_FITS[self.years][-1])}
 
     def __post_init__(self) -> None:
         if self.years not in ROBSON_FITS:

@@ -43,7 +43,8 @@ def _problem(config: RunConfig, seed: int) -> Problem:
         if config.params.load_data:
             raise InputError("a calibration simulates its own data. Remove load_data")
     seeded = config.updated("run_params", seed=seed, fix_seed=True).updated("params", alias={})
-    data = (problem := resolve_problem(replace(seeded, inj=_STAND_IN, priors={}))).data
+    stand_in = _STAND_IN.model_copy(update={"gaps": config.inj.gaps, **config.inj.catalogues})
+    data = (problem := resolve_problem(replace(seeded, inj=stand_in, priors={}))).data
     resolved = replace(data.config, priors=config.priors)
     return Problem(replace(data, config=resolved), build_model(resolved), problem.tiling)
 
@@ -68,7 +69,10 @@ def _path(batch: Batch, name: str) -> Path:
 
 
 def _settings(problem: Problem) -> Settings:
-    return {section: values for section, values in problem.data.config.settings().items() if section != "inj"}
+    """All but those of the stand-in."""
+    settings, stand_in = problem.data.config.settings(), {"doInj", *_STAND_IN.model_dump(exclude_none=True)}
+    inj = {key: value for key, value in settings.pop("inj").items() if key not in stand_in}
+    return settings | {"inj": inj} if inj else settings
 
 
 def check_calibration(config: RunConfig) -> str:
@@ -76,7 +80,7 @@ def check_calibration(config: RunConfig) -> str:
     problem = _problem(config, Batch(config, "calibrate", _OUTPUTS).seed)
     return (
         f"{ini_text(_settings(problem))}\n# free parameters: {problem.model.ndim}\n"
-        "# there is no [inj] and no load_data, so this file serves `bayesmap calibrate`, and not `bayesmap run`"
+        "# there is no injection and no load_data, so this file serves `bayesmap calibrate`, and not `bayesmap run`"
     )
 
 

@@ -6,9 +6,10 @@ from bayesmap.inference.nested import default_rounds
 from bayesmap.instrument import YEAR
 from bayesmap.pipeline.claim import folder_of
 from bayesmap.pipeline.forecast import resolve_forecast
-from bayesmap.pipeline.inputs import Data, Problem, resolve_data, resolve_problem
+from bayesmap.pipeline.inputs import Problem, resolve_data, resolve_problem
 from bayesmap.pipeline.mapping import MapProblem, resolve_map
 from bayesmap.pipeline.ratios import baseline_ratios
+from bayesmap.pipeline.source import Data
 
 
 def _resources(seconds: float, gigabytes: float) -> str:

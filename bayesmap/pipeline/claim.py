@@ -10,7 +10,7 @@ from bayesmap.config.ini import RunConfig, differences
 from bayesmap.errors import InputError
 from bayesmap.io.atomic import write_text
 from bayesmap.io.folder import DATA, LOG, MANIFEST, Manifest, RunFolder
-from bayesmap.pipeline.inputs import Data
+from bayesmap.pipeline.source import Data
 
 log = logging.getLogger(__name__)
 

@@ -41,9 +41,12 @@ class _Run:
 
     def draws(self) -> dict[str, tuple[np.ndarray, float | None]]:
         """The samples and the true value of each parameter but the b_lm, by its name."""
-        of_skies = self.model.sky_names
-        names = [name for name in self.model.names if name not in of_skies]
-        return {name: (self.result.posterior[name], self.result.truth.values.get(name)) for name in names}
+        of_skies, posterior, truths = self.model.sky_names, self.result.posterior, self.result.truth.values
+        return {
+            name: (self.model.parameters[name].unwrapped(posterior[name], truths.get(name)), truths.get(name))
+            for name in self.model.names
+            if name not in of_skies
+        }
 
 
 def _opened(folder: str | Path) -> _Run:

@@ -14,9 +14,10 @@ from bayesmap.io.tables import write_columns
 from bayesmap.mapmaking import TOTAL, angular_noise, overlap, power_law_sensitivity
 from bayesmap.mapmaking.forecast import ALL
 from bayesmap.pipeline.claim import folder_of
-from bayesmap.pipeline.inputs import Data, resolve_data
+from bayesmap.pipeline.inputs import resolve_data
 from bayesmap.pipeline.mapping import refuse_large_basis, with_map_defaults
 from bayesmap.pipeline.ratios import baseline_ratios
+from bayesmap.pipeline.source import Data
 from bayesmap.pipeline.summary import FORMAT, Summary, write_summary
 from bayesmap.simulation.joint import noise_spectra
 

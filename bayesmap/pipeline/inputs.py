@@ -1,165 +1,31 @@
 """Everything that an ini file asks for, validated and resolved. Nothing here writes a file."""
 
-import hashlib
 import secrets
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from bayesmap.config.components import build_injection, build_model
 from bayesmap.config.detectors import build_detectors, data_files
 from bayesmap.config.ini import RunConfig, Settings, differences
-from bayesmap.config.observing import orbit_table, simulated_gaps
-from bayesmap.config.options import MOST_BINS, MOST_SAMPLES, MOST_VALUES
+from bayesmap.config.options import MOST_SAMPLES, MOST_VALUES
 from bayesmap.config.populations import catalogue_notes
 from bayesmap.config.truths import true_sources, true_values
-from bayesmap.data import Tiling, TimeSeries, ideal_tiling, plan_tiling
-from bayesmap.data.segments import Segments, cut, tiling_of
-from bayesmap.data.series import runs_between
+from bayesmap.data import Tiling, TimeSeries
+from bayesmap.data.segments import Segments, cut
 from bayesmap.data.tiling import segments_to_join
 from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood, signal_to_noise
 from bayesmap.inference.fitting import least_live_points
 from bayesmap.inference.fitting_nuts import default_chains
-from bayesmap.instrument import TDI, Network
-from bayesmap.io.orbits import holds_orbit
+from bayesmap.instrument import TDI
 from bayesmap.io.series import read_recipe
 from bayesmap.mapmaking import TOTAL
-from bayesmap.models import Model, PixelSky
-from bayesmap.models.tabulated import Tabulated
+from bayesmap.models import Model
 from bayesmap.pipeline.loading import load
 from bayesmap.pipeline.ratios import baseline_ratios
 from bayesmap.pipeline.reuse import adopted, earlier_config
-from bayesmap.simulation import simulate
-from bayesmap.simulation.gaps import observing
-
-_PERIOD, _BAND = ("tstart", "duration"), ("seglen", "fmin", "fmax")
-
-
-def _digest(arrays: Sequence[np.ndarray]) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
-
-
-@dataclass(frozen=True, eq=False)
-class Data:
-    """Where the data come from: a series of each detector that was `loaded`, or else the `injection`."""
-
-    config: RunConfig  # with the seed, the rate, the start, the duration and the units filled in
-    tdi: TDI
-    loaded: list[TimeSeries] | None
-    injection: Model | None  # beside loaded data, it only supplies true values
-    notes: list[str]  # for the log
-    direct: bool = False  # whether segment spectra are drawn, with no time series
-
-    @property
-    def nside(self) -> int | None:
-        """That of the pixel operator, if it makes the data."""
-        return self.config.params.nside if self.direct and self.config.map.basis == "pixel" else None
-
-    def series(self) -> list[TimeSeries]:
-        """One series for each detector."""
-        if self.loaded is not None:
-            return self.loaded
-        params, seed = self.config.params, self.config.require("run_params", "seed")
-        assert self.injection and params.duration and params.fs and params.tstart is not None
-        gaps = simulated_gaps(self.config)
-        with self.config.blame("inj"):
-            return simulate(self.injection, params.duration, params.fs, seed, params.tstart, self.tdi, gaps)
-
-    def _required(self, *keys: str) -> list[Any]:
-        return [self.config.require("params", key) for key in keys]
-
-    def refuse_if_long(self, tiling: Tiling, power: int = 1) -> Tiling:
-        """The `tiling`, unless its bins times that `power` of the number of detectors are too many."""
-        bins, most = len(tiling.times) * len(tiling.freqs), MOST_BINS // len(tiling.network.detectors) ** power
-        with self.config.blame("params"):
-            if bins > most:
-                raise InputError(f"there would be {bins} bins, and the limit is {most}. Lower fmax or duration")
-        return tiling
-
-    def ideal_tiling(self) -> Tiling:
-        """The segments of a direct simulation."""
-        network = Network.of(build_detectors(self.config), self.tdi)
-        start, duration, seglen, fmin, fmax = self._required(*_PERIOD, *_BAND)
-        with self.config.blame("params"):
-            if (bins := duration * (fmax - fmin)) > 2 * MOST_BINS:  # before they are laid out
-                raise InputError(
-                    f"there would be {bins:.2g} bins, and the limit is {MOST_BINS}. Lower fmax or duration"
-                )
-            return ideal_tiling(network, start, duration, seglen, fmin, fmax)
-
-    def _between_gaps(self, network: Network) -> list[np.ndarray] | None:
-        """The stretches of each detector, if gaps are simulated."""
-        if not (gaps := simulated_gaps(self.config)):
-            return None
-        (start, duration, fs), seed = self._required(*_PERIOD, "fs"), self.config.require("run_params", "seed")
-        with self.config.blame("inj", "gaps"):
-            present = (observing(each, start, round(duration * fs), fs, seed, gaps) for each in network.detectors)
-            return [start + (runs_between(~on) - [0, 1]) / fs for on in present]
-
-    def planned_tiling(self, stretches: Sequence[np.ndarray] | None = None) -> Tiling:
-        """How series of the configured length are cut up, if they have these `stretches`, or else a simulation's."""
-        network, arguments = Network.of(build_detectors(self.config), self.tdi), self._required(*_PERIOD, "fs", *_BAND)
-        stretches = stretches or self._between_gaps(network)
-        with self.config.blame("params"):
-            return plan_tiling(network, *arguments, stretches=stretches)  # type: ignore[misc]
-
-    def tiling(self) -> Tiling:
-        """How the data will be cut up."""
-        if self.loaded is None:
-            return self.refuse_if_long(self.ideal_tiling() if self.direct else self.planned_tiling())
-        band = self._required(*_BAND)
-        with self.config.blame("params"):
-            tiling = tiling_of(self.loaded, *band)
-        return self.refuse_if_long(tiling)
-
-    def refuse_without_noise(self) -> None:
-        """Raise an error if only backgrounds are simulated."""
-        with self.config.blame("inj", "injection"):
-            if self.loaded is None and self.injection and not self.injection.has_noise:
-                raise InputError("data without instrument noise cannot be analysed. Add noise+")
-
-    def _maps(self) -> list[np.ndarray]:
-        parts = [part for each in self.injection.backgrounds for part in each.parts] if self.injection else []
-        return [array for part in parts if isinstance(part, PixelSky | Tabulated) for array in vars(part).values()]
-
-    def fingerprint(self) -> str:
-        """A digest of all that was read from files other than the ini: a word for the data, and one for each table."""
-        read = self._maps() if self.loaded is None else [series.values for series in self.loaded]
-        return " ".join(
-            [_digest([*read, *orbit_table(self.config)]), *sorted(map(_digest, self.config.tables.values()))]
-        )
-
-    def recipe(self) -> Settings:
-        """All that determines a simulation. Its section ``inj`` determines the true values."""
-        settings, injection = self.config.settings(), self.injection
-        assert injection
-        keys: tuple[str, ...] = (
-            "duration",
-            "fs",
-            "tstart",
-            "datatype",
-            "tdi_lev",
-            "tdi_gen",
-            "detectors",
-            "lisa_config",
-        )
-        keys += tuple(key for key in ("triangles", "orbits") if key in settings["params"])
-        truth = {key: settings["inj"][key] for key in ("injection", "truevals")}
-        truth |= {name: round(value, 9) for name, value in injection.fixed.items()}
-        truth |= {f"the degree of {b.name}": str(b.sky.degree) for b in injection.backgrounds}
-        scaled = len(injection.detectors) > 1 or self.config.inj.gaps  # then the file's amplitudes depend on more
-        more = {key: settings["inj"][key] for key in ("snr", "gaps") if key in settings["inj"] and scaled}
-        return {
-            "params": {key: settings["params"].get(key) for key in keys} | more,
-            "inj": truth | {"fref": self.config.params.fref, "the digest of its maps": _digest(self._maps())},
-            "run_params": {"seed": self.config.run_params.seed},
-        }
+from bayesmap.pipeline.source import Data
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,20 +84,6 @@ def _simulated_kind(config: RunConfig, direct: bool) -> tuple[RunConfig, TDI]:
     return config.updated("params", **found), tdi
 
 
-def _on_orbit_of_file(config: RunConfig, notes: list[str]) -> RunConfig:
-    """`config` with the orbit that a data file holds or was simulated on, unless the ini chooses one."""
-    params, paths = config.params, data_files(config)
-    if params.orbits or params.lisa_config == "keplerian":
-        return config
-    with config.blame("params", "datafile"):
-        made = (read_recipe(paths[0]) or {}).get("params", {}) if "lisa_config" not in params.model_fields_set else {}
-        stated = {key: made[key] for key in ("lisa_config", "orbits") if made.get(key) not in (None, "orbiting")}
-        if holder := next(filter(holds_orbit, paths), None):
-            stated["orbits"] = str(holder)
-    notes.extend(f"the data file sets {key} = {value}" for key, value in stated.items())
-    return config.updated("params", **stated)
-
-
 def _joined(config: RunConfig, loaded: list[TimeSeries] | None, notes: list[str]) -> RunConfig:
     """`config` with segments that are long enough for the series of a network."""
     params = config.params
@@ -273,8 +125,10 @@ def _refuse_other_truths(data: Data, made: Settings) -> None:
         theirs, ours = ({k: v for k, v in each.items() if not k.startswith("noise")} for each in (theirs, ours))
     with data.config.blame("params", "datafile"):
         if changes := differences({"inj": theirs}, {"inj": ours}):
+            cause = "a map or a table differs, or the band that weighs a catalogue's map"
             raise InputError(
-                f"it was simulated with other true values ({changes[-1]}). Simulate it again, or set doInj = 0"
+                f"it was simulated with other true values ({cause if 'digest' in changes[-1] else changes[-1]}). "
+                "Simulate it again, set doInj = 0, or take its own true values with loadInj"
             )
 
 
@@ -302,7 +156,7 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bo
     if config.inj.load_inj:
         return _reused(config, notes)
     if params.load_data:
-        config, loaded = load(_on_orbit_of_file(config, notes), notes)
+        config, loaded = load(config, notes)
         tdi = loaded[0].tdi
         if injects:
             notes.append("load_data = 1, so nothing is injected: [inj] only supplies the true values")

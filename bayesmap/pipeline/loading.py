@@ -16,8 +16,9 @@ from bayesmap.data.decimation import REACH, decimation_factor
 from bayesmap.data.recording import Recording
 from bayesmap.errors import InputError
 from bayesmap.instrument import TDI, Detector
-from bayesmap.io.hdf5 import reading
 from bayesmap.io.layouts import BLIP, SPECTRUM, summed
+from bayesmap.io.orbits import holds_orbit
+from bayesmap.io.reading import reading
 from bayesmap.io.series import channels_of, holds_network, opened, read_recipe
 
 
@@ -33,12 +34,28 @@ class _Source:
 
 @contextmanager
 def _blamed(config: RunConfig, path: Path) -> Iterator[None]:
+    with config.blame("params", "datafile"), reading(path, named=len(set(data_files(config))) > 1):
+        yield
+
+
+def _on_orbit_of_file(config: RunConfig, notes: list[str]) -> RunConfig:
+    """`config` with the orbit that a data file holds or was simulated on, unless the ini chooses one."""
+    params, paths, chosen = config.params, data_files(config), "lisa_config" in config.params.model_fields_set
+    if params.orbits or params.lisa_config == "keplerian":
+        return config
     with config.blame("params", "datafile"):
-        try:
-            with reading(path):
-                yield
-        except InputError as error:
-            raise InputError(f"{path}: " * (len(set(data_files(config))) > 1) + str(error)) from None
+        made, holder = (read_recipe(paths[0]) or {}).get("params", {}), next(filter(holds_orbit, paths), None)
+        keys = () if chosen else ("lisa_config", "orbits")
+        stated = {key: made[key] for key in keys if made.get(key) not in (None, "orbiting")}
+        if holder and len(build_detectors(config)) == 1:
+            stated["orbits"] = str(holder)
+        elif holder and not chosen:
+            raise InputError(
+                f"{holder} holds its own orbit, which only a lone detector can follow. To put all on their rigid "
+                "orbits, set lisa_config = orbiting, and match their phases under triangles"
+            )
+    notes.extend(f"the data file sets {key} = {value}" for key, value in stated.items())
+    return config.updated("params", **stated)
 
 
 def _refuse_other_triangle(config: RunConfig, path: Path, name: str) -> None:
@@ -121,6 +138,7 @@ def load(config: RunConfig, notes: list[str]) -> tuple[RunConfig, list[TimeSerie
 
     Its `fs` is that of the files, though the series may be decimated.
     """
+    config = _on_orbit_of_file(config, notes)
     params, paths, detectors, series = config.params, data_files(config), build_detectors(config), []
     with ExitStack() as stack:
         sources = [_open(config, each, paths[k :: len(detectors)], stack) for k, each in enumerate(detectors)]

@@ -23,10 +23,11 @@ from bayesmap.mapmaking.levels import refuse_unless_mappable
 from bayesmap.mapmaking.maker import refuse_if_too_large
 from bayesmap.models import PowerLaw
 from bayesmap.pipeline.claim import claimed, folder_of, refuse_if_used
-from bayesmap.pipeline.inputs import Data, amplitudes, resolve_data
+from bayesmap.pipeline.inputs import amplitudes, resolve_data
 from bayesmap.pipeline.map_products import write_map_products
 from bayesmap.pipeline.ratios import baseline_ratios, operator_tables
 from bayesmap.pipeline.run import timed
+from bayesmap.pipeline.source import Data
 from bayesmap.pipeline.summary import Summary
 from bayesmap.simulation import draw_segments
 from bayesmap.sphere.harmonics import resized

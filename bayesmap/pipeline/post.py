@@ -21,8 +21,8 @@ from bayesmap.io.result import Result
 from bayesmap.io.skymaps import write_maps
 from bayesmap.io.tables import write_metrics, write_multipoles, write_narrowing, write_table
 from bayesmap.models import Model
-from bayesmap.pipeline.inputs import Data
 from bayesmap.pipeline.map_products import write_map_products
+from bayesmap.pipeline.source import Data
 from bayesmap.pipeline.stored import open_run, skies_of
 from bayesmap.pipeline.summary import Summary, summarise, write_summary
 from bayesmap.sphere import healpix

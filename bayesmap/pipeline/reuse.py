@@ -98,6 +98,9 @@ def adopted(config: RunConfig, earlier: RunConfig, fingerprint: str, notes: list
     else:
         changes = "; ".join(differences({"inj": typed}, {"inj": theirs}))
         notes.append(f"the data and [inj] are those of {injdir}{changes and ', so ' + changes}")
-    inj = earlier.inj.model_copy(update={"load_inj": True, "injdir": injdir, "inj_only": False})
+    own = config.inj.catalogues if any(config.inj.catalogues.values()) else {}  # for the model, which may want others
+    inj = earlier.inj.model_copy(update={"load_inj": True, "injdir": injdir, "inj_only": False} | own)
     params = {key: getattr(earlier.params, key) for key in _OF_THE_DATA}
-    return replace(config, inj=inj).updated("params", **params, datafile=earlier.params.datafile if reads else None)
+    return replace(config, inj=inj, tables=config.tables | earlier.tables).updated(
+        "params", **params, datafile=earlier.params.datafile if reads else None
+    )

@@ -9,7 +9,7 @@ from bayesmap.data.tiling import never_on
 from bayesmap.errors import InputError
 from bayesmap.instrument.detector import Detector
 
-_MOST_GAPS = 1e5
+_MOST_GAPS, _LEAST_RUN = 1e5, 16
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,11 @@ class Gaps:
 def observing(detector: Detector, start: float, count: int, fs: float, seed: int, gaps: Gaps | None) -> np.ndarray:
     """Which of `count` samples at `fs` [Hz] from `start` [s] exist, (sample,). Each detector has `gaps` of its own."""
     on = detector.orbit.observes(start + np.arange(count) / fs)
+    if not on.any():
+        raise never_on(detector, start)
     if gaps:
+        if (gaps.every[0] - gaps.length) * fs < _LEAST_RUN:
+            raise InputError(f"that leaves fewer than {_LEAST_RUN} samples between gaps. All times are in seconds")
         if (most := count / fs / gaps.every[0]) > _MOST_GAPS:
             raise InputError(
                 f"there would be {most:.2g} gaps, and the limit is {_MOST_GAPS:.0f}. All times are in seconds"
@@ -35,6 +39,4 @@ def observing(detector: Detector, start: float, count: int, fs: float, seed: int
         rng = np.random.default_rng([seed, zlib.crc32(f"the gaps of {detector.name}".encode())])
         for first in np.rint(fs * np.cumsum(rng.uniform(*gaps.every, int(most)))).astype(int):
             on[first : first + max(1, round(gaps.length * fs))] = False
-    if not on.any():
-        raise never_on(detector, start)
     return on

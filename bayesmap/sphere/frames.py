@@ -1,5 +1,6 @@
 """Directions, and the frames that they are given in. Ours is the barycentric ecliptic one."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ def separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.arctan2(np.linalg.norm(np.cross(first, second), axis=-1), np.sum(first * second, axis=-1))
 
 
+@cache
 def to_ecliptic(frame: str) -> np.ndarray:
     """The matrix (3, 3) that takes a vector from `frame`, a key of `FRAME_NAMES`, to the J2000 ecliptic frame."""
     if frame == "E":
