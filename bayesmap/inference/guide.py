@@ -1,4 +1,4 @@
-"""A cheap stand-in for the likelihood of a network, which guides the samplers. They correct for its error.
+"""A cheap stand-in for a likelihood on many nodes, which guides the samplers. They correct for its error.
 
 Thousands of bins share every parameter, so any good fit has a covariance C close to that of the best one, R. There
 ln L is nearly -½ Σ w tr[(R⁻¹(C - D/w))²], a sum of squares. C is linear in the noise levels and in each sky's

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from bayesmap.arrays import Array, jax
-from bayesmap.inference.compression import FINEST_LEVEL, compression_error, rough_likelihood
+from bayesmap.inference.compression import FINEST_LEVEL, compression_error, rough_likelihood, sharp_spectra
 from bayesmap.inference.guide import Squares, guide_to
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.modes import spread
@@ -21,12 +21,14 @@ _GOOD_GUIDE, _USEFUL_GUIDE = 0.2, 1.0  # the scatter of its error in ln L over t
 class Ladder:
     """The compressed `likelihood` that stands for the `exact` one, and the `seconds` spent making and checking it.
 
-    A network also has a `guide`, unless that proves too poor. `drift` is the largest error that the last check met.
+    A network also has a `guide`, unless that proves too poor, and so has a free sky at the many frequencies of a sharp
+    spectrum. `drift` is the largest error that the last check met.
     """
 
     def __init__(self, exact: Likelihood) -> None:
         self.exact, self.model, self.seconds, self.drift, self._level = exact, exact.model, 0.0, 0.0, 1
-        self._guided, self._detail = bool(exact.grid.network.pairs), 1.0
+        free_sky = any(background.sky.is_free for background in exact.model.backgrounds)
+        self._guided, self._detail = bool(exact.grid.network.pairs or (free_sky and sharp_spectra(exact.model))), 1.0
         self.centre_on(None)
 
     @contextmanager
