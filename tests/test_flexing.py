@@ -1,6 +1,7 @@
 """Unequal, changing arms, noise by link, and gaps. `test_outside_code` holds them against outside data."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,10 +14,12 @@ from scipy import stats
 from bayesmap.arrays import jax
 from bayesmap.config.ini import read_ini
 from bayesmap.data import plan_tiling, segment
+from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood
 from bayesmap.inference.compression import compression_error, rough_likelihood
 from bayesmap.instrument import LISA, LISA_KEPLERIAN, TDI, YEAR, Keplerian, Network, Tabulated, point_response
 from bayesmap.instrument.hermitian import unpack, whiten
+from bayesmap.io.series import read_series
 from bayesmap.models import Background, Model, PowerLaw
 from bayesmap.models.noise import NoiseByLink
 from bayesmap.pipeline.inputs import resolve_problem
@@ -101,7 +104,9 @@ def test_segments_never_touch_a_gap_or_each_other_and_leave_little_unused(sizes,
 def test_the_prior_on_the_links_has_the_density_of_its_map():
     model, z = Model([LISA], [NoiseByLink()], {"linknoise.log_Na_12": -48}), np.linspace(-2, 1.5, 11)
     volume = np.linalg.slogdet(jax.jit(jax.jacfwd(model.from_normal))(z))[1]
-    assert_allclose(model.log_prior(model.prior_transform(stats.norm.cdf(z))), stats.norm.logpdf(z).sum() - volume, rtol=1e-9)
+    assert_allclose(
+        model.log_prior(model.prior_transform(stats.norm.cdf(z))), stats.norm.logpdf(z).sum() - volume, rtol=1e-9
+    )
 
 
 def test_a_simulated_file_brings_its_orbit_and_its_gaps(ini, cli):
@@ -124,10 +129,33 @@ def test_a_simulated_file_brings_its_orbit_and_its_gaps(ini, cli):
         ({"inj__gaps": {"length": 7, "every": (10, 5)}}, "whose least comes first"),
         ({"inj__gaps": {"length": 7, "evry": 10}}, "Did you mean 'every'"),
         ({"inj__gaps": {"length": 7, "every": 10}}, "All times are in seconds"),
-        ({"inj__gaps": {"length": 7, "every": 1000}}, "Lower seglen or raise fmin"),
+        ({"inj__gaps": {"length": 7, "every": 1000}}, "Raise fmin"),
     ],
 )
 def test_an_orbit_or_gaps_that_cannot_serve_are_refused(ini, cli, changes, words):
     write_mojito("orbit.h5", 0, 1, np.eye(3), orbit=(0, 1e5, LISA_KEPLERIAN.orbit.positions(1e5 * np.arange(30))))
     status, _, error = cli("check", ini(params__orbits="orbit.h5", **changes))
     assert status == 2 and words in error
+
+
+def test_a_simulation_keeps_the_orbit_of_a_file(ini, cli):
+    write_mojito("orbit.h5", 0, 1, np.eye(3), orbit=(0, 1e5, LISA_KEPLERIAN.orbit.positions(1e5 * np.arange(30))))
+    made = resolve_problem(read_ini(ini(params__orbits="orbit.h5")))
+    assert cli("simulate", "run.ini")[0] == 0
+    Path("orbit.h5").rename("moved.h5")
+    reusing = {"inj__loadInj": 1, "inj__injdir": "out", "run_params__out_dir": "again"}
+    for changes in (
+        {"params__load_data": 1, "params__datafile": "out/data.h5"},
+        reusing | {"params__orbits": "moved.h5"},
+    ):
+        assert resolve_problem(read_ini(ini(**changes))).model.detectors == made.model.detectors
+    assert read_series("out/data.h5").detector == made.model.detectors[0]
+    with pytest.raises(InputError, match="another orbit"):
+        Likelihood.exact(made.model, segment(read_series("out/data.h5", detector=LISA), 1e5, 1e-3, 1e-2))
+
+
+@pytest.mark.parametrize(("every", "least"), [(1.2e5, 0.9), ((10 * 86400, 15 * 86400), 0.85)])
+def test_a_network_keeps_its_data_between_gaps(ini, every, least):
+    gaps = {"inj__gaps": {"length": 100, "every": every}, "params__duration": 1e7, "params__fmin": 1e-3}
+    tiling = resolve_problem(read_ini(ini(params__detectors="lisa+taiji", **gaps))).tiling
+    assert tiling.on.all(axis=1) @ tiling.spans > least * 1e7 and not np.ptp(tiling.spans)

@@ -42,7 +42,7 @@ def test_the_data_and_the_truth_are_those_of_the_folder(ini, cli, kept):
         assert again.truths == pytest.approx(made.truths, abs=1e-9) and len(made.truths) == 4  # a recipe rounds them
         (ours,), (theirs,) = again.data.series(), made.data.series()
         assert (ours.tdi, ours.start) == (theirs.tdi, 4e6) and np.array_equal(ours.values, theirs.values, True)
-    assert "injection was noise and is now noise+powerlaw_isgwb" in again.data.notes[-1]
+    assert "injection was noise and is now noise+powerlaw_isgwb" in " ".join(again.data.notes)
 
 
 def test_a_run_beside_its_simulation_keeps_it_and_never_resumes_on_another(ini, cli):

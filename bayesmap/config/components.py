@@ -133,7 +133,8 @@ def _fixed(component: Component, held: Held, values: Values, config: RunConfig, 
     fixed |= _given(component.parameters, values)
     needed = fixed if fitted and _kind(component.name) != "fixednoise" else names
     if absent := [name.removeprefix("log_") for name in needed if fixed.get(name) is None]:
-        raise values.missing(f"a value for {' and '.join(absent)}")
+        for_all = ", or Np and Na for all links without their own" * isinstance(component, NoiseByLink)
+        raise values.missing(f"a value for {' and '.join(absent)}{for_all}")
     return {prefix + name: value for name in names if (value := fixed.get(name)) is not None}
 
 

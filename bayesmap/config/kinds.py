@@ -52,7 +52,7 @@ def _files(text: str) -> str:
 def _table(text: str) -> dict[str, Any]:
     value = parse_value(text)
     if not isinstance(value, dict):
-        raise InputError("this must be a dictionary, as in {'noise': {'Np': 9e-42, 'Na': 3.6e-49}}")
+        raise InputError("this must be a dictionary, in braces: {'name': value, ...}")
     return value
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmap.config.ini import RunConfig
 from bayesmap.errors import InputError, unknown
-from bayesmap.instrument import Detector, Heliocentric, Keplerian, Network, Tabulated
+from bayesmap.instrument import Detector, Heliocentric, Keplerian, Tabulated
 from bayesmap.io.orbits import read_orbit
 from bayesmap.simulation import Gaps
 
@@ -42,7 +42,9 @@ def on_their_orbits(config: RunConfig, detectors: list[Detector]) -> list[Detect
     params = config.params
     if params.orbits or params.lisa_config == "keplerian":
         with config.blame("params", "orbits" if params.orbits else "lisa_config"):
-            detectors = list(Network.of([_flexing(config, detectors[0]), *detectors[1:]]).detectors)
+            if len(detectors) > 1:
+                raise InputError("only a lone detector can have unequal arms. Analyse it alone, or remove this key")
+            detectors = [_flexing(config, *detectors)]
     return [d.frozen_at(params.tstart or 0.0) for d in detectors] if params.lisa_config == "stationary" else detectors
 
 

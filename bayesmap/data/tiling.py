@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesmap.data.placing import observing_throughout, of_one_size, shared_out, typical_size
 from bayesmap.data.whitening import FILTER_CYCLES, filter_length
 from bayesmap.errors import InputError
-from bayesmap.instrument.constants import YEAR
 from bayesmap.instrument.detector import Detector
 from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.interpolation import gauss_nodes
@@ -58,13 +58,13 @@ class Tiling:
         return replace(grid, freqs=np.exp(log_freqs)), self.weight * np.outer(in_time, in_freq)
 
 
-def segments_to_join(seglen: float, fmin: float, unbroken: float) -> int:
+def segments_to_join(seglen: float, fmin: float, duration: float) -> int:
     """How many segments of `seglen` [s] to join, so that a network's series from `fmin` [Hz] hardly leak.
 
     Whitening flattens each detector's power, but not their cross-spectra, which a segment of length T smooths over
-    1/T. That moves them by 8% in an hour, and by 0.5% in 5e4 s. A run of `unbroken` [s] keeps at least 16 segments.
+    1/T. That moves them by 8% in an hour, and by 0.5% in 5e4 s. A `duration` [s] keeps at least 16 segments.
     """
-    return max(1, min(int(np.ceil(min(5e4, 50 / fmin) / seglen - 1e-9)), int(unbroken / (16 * seglen))))
+    return max(1, min(int(np.ceil(min(5e4, 50 / fmin) / seglen - 1e-9)), int(duration / (16 * seglen))))
 
 
 def _check_band(duration: float, seglen: float, fmin: float, fmax: float) -> None:
@@ -92,16 +92,6 @@ def _bins(network: Network, freqs: np.ndarray, fmin: float, fmax: float) -> np.n
     return freqs
 
 
-def never_on(detector: Detector, start: float) -> InputError:
-    """The error for a `detector` that takes no useful data in a period that begins at `start` [s]."""
-    later = 1e4 * np.round(start / 1e4 + np.arange(1.1 * YEAR / 1e4))
-    switched_on = later[1:][np.diff(detector.orbit.observes(later).astype(int)) > 0]
-    return InputError(
-        f"{detector.name} is off throughout, or on for less than a segment. It is next switched on at "
-        f"t = {switched_on[0]:.6g} s. Set tstart to that, raise duration or lower seglen"
-    )
-
-
 def refuse_unknown_orbit(detector: Detector, start: float, duration: float) -> None:
     """Raise an error unless the orbit is known for `duration` [s] from `start` [s]."""
     first, last = detector.orbit.known
@@ -110,47 +100,6 @@ def refuse_unknown_orbit(detector: Detector, start: float, duration: float) -> N
             f"the orbit is known from t = {first:.12g} to {last:.12g} s, but the data last from {start:.12g} to "
             f"{start + duration:.12g} s. Give an orbit on the data's clock, or change tstart or duration"
         )
-
-
-def _observing(network: Network, times: np.ndarray, reach: float) -> np.ndarray:
-    """Whether each orbit lets its detector observe from `reach` [s] before the `times` to as long after them."""
-    moments = times + reach * np.linspace(-1, 1, 2 + int(50 * reach / YEAR))[:, None]
-    on = np.transpose([np.all([d.orbit.observes(each) for each in moments], axis=0) for d in network.detectors])
-    for detector in (network.detectors[k] for k in np.flatnonzero(~on.any(axis=0))):
-        raise never_on(detector, times[0] - reach)
-    return on
-
-
-def _too_broken(detector: Detector, longest: float, needed: float) -> InputError:
-    return InputError(
-        f"the longest unbroken data of {detector.name} last {longest:.3g} s, and hold no segment "
-        f"with the margins of its filter, {needed:.3g} s in all. Lower seglen or raise fmin"
-    )
-
-
-def _covered(network: Network, times: np.ndarray, reach: np.ndarray, stretches: Sequence[np.ndarray]) -> np.ndarray:
-    """Whether one of each detector's `stretches` holds everything within the `reach` [s] of each of the `times`."""
-    on = np.empty((len(times), len(stretches)), bool)
-    for k, (detector, (starts, ends)) in enumerate(zip(network.detectors, map(np.transpose, stretches), strict=True)):
-        latest = np.searchsorted(starts, times - reach, "right") - 1
-        on[:, k] = (latest >= 0) & (times + reach <= ends[latest])
-        if not on[:, k].any():
-            raise _too_broken(detector, np.max(ends - starts), 2 * reach.min())
-    return on
-
-
-def _shared_out(runs: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first sample and the size of segments, of up to `length`, that share each of the `runs` (run, 2) equally."""
-    counts = -(-(sizes := np.diff(runs)[:, 0]) // length)
-    filled, within = np.repeat(sizes // counts, counts), np.concatenate([np.arange(count) for count in counts])
-    return np.repeat(runs[:, 0], counts) + filled * within, filled
-
-
-def _usable(detector: Detector, runs: np.ndarray, margin: int, least: float, fs: float) -> np.ndarray:
-    """The `runs` (run, 2) of samples without the filter's `margin`, as far as the `least` number is left."""
-    if not (enough := np.diff(runs)[:, 0] - 2 * margin >= least).any():
-        raise _too_broken(detector, np.diff(runs).max() / fs, (least + 2 * margin) / fs)
-    return runs[enough] + [margin, -margin]
 
 
 def plan_tiling(
@@ -167,7 +116,7 @@ def plan_tiling(
 
     Each detector has data in its `stretches` (stretch, 2), from a first to a last time [s], or else whenever its orbit
     lets it observe. The segments of a lone detector that does not spin share the usable samples of each stretch
-    equally. Any others share the whole period, and a detector is off in those that touch one of its gaps.
+    equally. Any others have one size, since the response of a baseline or a spin depends on it.
     """
     if fmin < fmax > fs / 2 * (1 + 1e-9):
         raise InputError(f"fmax = {fmax:g} Hz is above the Nyquist frequency, {fs / 2:g} Hz. Lower fmax or raise fs")
@@ -181,21 +130,31 @@ def plan_tiling(
             f"duration = {duration:g} s holds fewer than {2 * FILTER_CYCLES} periods of fmin = {fmin:g} Hz. "
             "Raise duration or fmin"
         )
-    first, length, runs = network.detectors[0], round(seglen * fs), np.array([[0, round(duration * fs)]])
-    if stretches and len(stretches) == 1 and not first.orbit.spin_rate:
-        runs = np.rint((stretches[0] - start) * fs).astype(int) + np.array([0, 1])
-    unbroken = np.average(np.diff(runs), weights=np.diff(runs)) / fs  # the run in which a typical sample lies
-    margin = filter_length(duration, fs, seglen, fmin, unbroken) // 2
+    length, whole = round(seglen * fs), np.array([[0, round(duration * fs)]])
+    runs = [(own - start) * fs + [0, 1] for own in stretches] if stretches else [whole] * len(network.detectors)
+    margin = filter_length(duration, fs, seglen, fmin, min(map(typical_size, runs)) / fs) // 2
+    lone, inwards = len(runs) == 1 and not network.detectors[0].orbit.spin_rate, np.array([margin, -margin])
     least = min(length / 2, 2 * fs / fmin)
-    runs = _usable(first, runs, margin, least, fs)
-    if len(runs) > 1:  # or short runs would be mostly padding
-        length = min(length, int(max(2 * least, np.average(np.diff(runs), weights=np.diff(runs)))))
+    usable = [own[np.diff(own)[:, 0] >= least + 2 * margin] + inwards for own in runs]
+    if lone and len(usable[0]) > 1:  # or short runs would be mostly padding
+        length = min(length, int(max(2 * least, typical_size(usable[0]))))
+    if lone and len(usable[0]):
+        places = shared_out(np.rint(usable[0]).astype(int), length)
+    else:
+        places = of_one_size(whole + inwards, usable, length) if all(map(len, usable)) else shared_out(whole, length)
+
     freqs = _bins(network, np.fft.rfftfreq(length, 1 / fs)[: (length + 1) // 2], fmin, fmax)  # the Nyquist bin is real
-    firsts, filled = _shared_out(runs, length)
-    times, reach = start + (firsts + (filled - 1) / 2) / fs, (margin + filled / 2 - 1) / fs
-    on = _observing(network, times, reach[0]) if stretches is None else _covered(network, times, reach, stretches)
+    times, spans = start + (places.firsts + (places.sizes - 1) / 2) / fs, places.sizes / fs
+    reach = (margin - 1) / fs + spans[0] / 2
+    on = places.within(usable) if stretches else observing_throughout(network, times, reach)
+    for k in sorted(np.flatnonzero(~on.any(axis=0)), key=lambda k: len(usable[k])):
+        raise InputError(
+            f"the longest unbroken data of {network.detectors[k].name} last {np.diff(runs[k]).max() / fs:.3g} s, and "
+            f"hold no segment of up to {length / fs:.3g} s beside the {2 * margin / fs:.3g} s that its filter needs. "
+            "Raise fmin, which shortens both the filter and the least segment" + ", or lower seglen" * (not lone)
+        )
     used = on.any(axis=1)
-    return Tiling(network, times[used], on[used], freqs, length / fs, filled[used] / fs, margin / fs)
+    return Tiling(network, times[used], on[used], freqs, length / fs, spans[used], margin / fs)
 
 
 def ideal_tiling(network: Network, start: float, duration: float, seglen: float, fmin: float, fmax: float) -> Tiling:
@@ -205,5 +164,5 @@ def ideal_tiling(network: Network, start: float, duration: float, seglen: float,
         raise InputError("maps and forecasts need equal arms. Remove orbits, and set lisa_config = orbiting")
     freqs = _bins(network, np.arange(1, int(fmax * seglen) + 2) / seglen, fmin, fmax)
     times = start + (np.arange(int(duration / seglen + 1e-9)) + 0.5) * seglen
-    used = (on := _observing(network, times, seglen / 2)).any(axis=1)
+    used = (on := observing_throughout(network, times, seglen / 2)).any(axis=1)
     return Tiling(network, times[used], on[used], freqs, seglen, np.full(used.sum(), seglen))

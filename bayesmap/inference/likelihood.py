@@ -67,6 +67,8 @@ class Likelihood:
         tiling, amplitudes = data.tiling, data.spectra
         if [d.name for d in model.detectors] != [d.name for d in tiling.network.detectors]:
             raise InputError("the model and the data must have the same detectors, in the same order")
+        if (orbit := model.detectors[0].orbit).flexes and orbit != tiling.network.detectors[0].orbit:
+            raise InputError("the model's detector has another orbit than the data's. Give the series that detector")
         grid, nominal = tiling.grid, tiling.network.noise_covariance(tiling.freqs)
         weights = np.outer(tiling.weights, np.ones(len(tiling.freqs)))
         power = np.empty(nominal.shape[1:] + amplitudes.shape[:2])

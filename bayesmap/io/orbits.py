@@ -14,6 +14,7 @@ from bayesmap.sphere.frames import to_ecliptic
 _LAYOUTS = {"/": ["tcb/x"], "orbits/sampling": [f"orbits/sc_position_{craft}" for craft in "123"]}
 """The datasets of lisaorbits and of Mojito, by the group that has their sampling."""
 
+_OWN = "bayesmap_orbit"  # the group in which a simulation keeps its own
 _FINEST_STEP = 500.0  # [s]. Even TianQin, which turns in 3.6 days, needs no finer one
 _TOLERANCE = 1e-7  # of an arm: what thinning may move a spacecraft by
 _MOST_TILT = np.radians(5)  # of the centre's path against the ecliptic. The equator's is 23.4°
@@ -27,7 +28,7 @@ def holds_orbit(path: str | Path) -> bool:
     """Whether this is a file with positions for `read_orbit`."""
     try:
         with h5py.File(path, "r") as file:
-            return _layout(file) is not None
+            return _layout(file) is not None or _OWN in file
     except OSError:
         return False
 
@@ -89,7 +90,14 @@ def read_orbit(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
         if not h5py.is_hdf5(path):
             raise InputError("it is not HDF5. Give a lisaorbits file or a Mojito L1 file")
         with h5py.File(path, "r") as file:
+            if _OWN in file:
+                return file[_OWN]["times"][:], file[_OWN]["positions"][:]
             times, positions = _positions(file)
     positions = _in_ecliptic(positions)
     rows = _needed(times, positions)
     return times[rows], positions[rows]
+
+
+def write_orbit(file: h5py.File, times: np.ndarray, positions: np.ndarray) -> None:
+    """Keep in a `file` what `read_orbit` gave, so that it gives the same again."""
+    file.create_group(_OWN).update(times=times, positions=positions)

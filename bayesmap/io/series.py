@@ -14,10 +14,11 @@ from bayesmap import __version__
 from bayesmap.data.decimation import decimation_factor
 from bayesmap.data.series import TimeSeries
 from bayesmap.errors import InputError
-from bayesmap.instrument import LISA, MICHELSON, TDI, XYZ, Detector
+from bayesmap.instrument import LISA, LISA_KEPLERIAN, MICHELSON, TDI, XYZ, Detector, Tabulated
 from bayesmap.instrument.tdi import Units
 from bayesmap.io.atomic import atomically
 from bayesmap.io.layouts import DATASET, Contents, read_blip, read_hdf5, read_text
+from bayesmap.io.orbits import holds_orbit, read_orbit, write_orbit
 from bayesmap.io.reading import reading
 
 FORMAT = 2
@@ -74,7 +75,7 @@ def read_series(
     generation: int | None = None,
     michelson: bool = False,
     dataset: str = DATASET,
-    detector: Detector = LISA,
+    detector: Detector | None = None,
     most_samples: float = np.inf,
     *,
     fmax: float | None = None,
@@ -83,8 +84,13 @@ def read_series(
     """The series in a file, as ``docs/data.md`` describes them, decimated as far as a band up to `fmax` [Hz] allows.
 
     `units` and `generation` of TDI say what the file does not. Columns without names are X, Y and Z, or Michelson
-    channels with `michelson`. With `aet`, BLIP's simulation holds its own A, E and T.
+    channels with `michelson`. With `aet`, BLIP's simulation holds its own A, E and T. The `detector` is by default
+    LISA, on any orbit that the file holds or was simulated on.
     """
+    if detector is None:
+        keplerian = (read_recipe(path) or {}).get("params", {}).get("lisa_config") == "keplerian"
+        detector = LISA_KEPLERIAN if keplerian else LISA
+        detector = replace(LISA, orbit=Tabulated(*read_orbit(path))) if holds_orbit(path) else detector
     with opened(path := Path(path), detector, dataset, aet, most_samples) as contents, reading(path):
         recording, tdi = contents.recording, channels_of(contents, detector, units, generation, michelson)
         factor = decimation_factor(recording.fs, recording.size, fmax) if fmax else 1
@@ -92,17 +98,24 @@ def read_series(
 
 
 def write_series(
-    path: Path, series: Sequence[TimeSeries], recipe: dict[str, Any], settings: dict[str, Any] | None = None
+    path: Path,
+    series: Sequence[TimeSeries],
+    recipe: dict[str, Any],
+    settings: dict[str, Any] | None = None,
+    orbit: Sequence[np.ndarray] = (),
 ) -> None:
     """Write `series` in the layout of the LISA Data Challenges, with their kind and the `recipe` that made them.
 
-    Several detectors each get a group. All `settings` of the ini let a later run reuse the truth.
+    Several detectors each get a group. All `settings` of the ini let a later run reuse the truth. `orbit` is the
+    table of any orbit file.
     """
     names = [each.detector.name for each in series]
     with atomically(path) as temporary, h5py.File(temporary, "w") as file:
         file.attrs.update(bayesmap_format=1 if names == [LISA.name] else FORMAT, bayesmap_version=__version__)
         file.attrs.update(bayesmap_recipe=json.dumps(recipe), bayesmap_detectors=json.dumps(names))
         file.attrs.update(bayesmap_settings=json.dumps(settings))
+        if orbit:
+            write_orbit(file, *orbit)
         for name, each in zip(names, series, strict=True):
             fields, times = np.dtype([(field, float) for field in ("t", *each.tdi.names)]), each.times
             table = file.create_dataset(f"{name}/{DATASET}" if len(names) > 1 else DATASET, (len(times), 1), fields)

@@ -11,7 +11,7 @@ from bayesmap.config.ini import RunConfig, Settings, differences
 from bayesmap.config.options import MOST_SAMPLES, MOST_VALUES
 from bayesmap.config.populations import catalogue_notes
 from bayesmap.config.truths import true_sources, true_values
-from bayesmap.data import Tiling, TimeSeries
+from bayesmap.data import Tiling
 from bayesmap.data.segments import Segments, cut
 from bayesmap.data.tiling import segments_to_join
 from bayesmap.errors import InputError
@@ -84,11 +84,10 @@ def _simulated_kind(config: RunConfig, direct: bool) -> tuple[RunConfig, TDI]:
     return config.updated("params", **found), tdi
 
 
-def _joined(config: RunConfig, loaded: list[TimeSeries] | None, notes: list[str]) -> RunConfig:
+def _joined(config: RunConfig, notes: list[str]) -> RunConfig:
     """`config` with segments that are long enough for the series of a network."""
     params = config.params
-    unbroken = min(np.diff(each.stretches).max() for each in loaded) if loaded else params.duration or 0
-    if not params.fmin or (count := segments_to_join(params.seglen, params.fmin, unbroken)) == 1:
+    if not params.fmin or (count := segments_to_join(params.seglen, params.fmin, params.duration or 0)) == 1:
         return config
     notes.append(f"segments are joined {count} at a time, to {count * params.seglen:g} s: shorter ones would leak")
     return config.updated("params", seglen=count * params.seglen)
@@ -137,9 +136,7 @@ def _reused(config: RunConfig, notes: list[str]) -> Data:
     earlier = resolve_data(earlier_config(config))
     config, series = adopted(config, earlier.config, earlier.fingerprint(), notes), earlier.series()
     earlier.refuse_without_noise()
-    return Data(
-        _joined(config, series, notes) if len(series) > 1 else config, earlier.tdi, series, earlier.injection, notes
-    )
+    return Data(_joined(config, notes) if len(series) > 1 else config, earlier.tdi, series, earlier.injection, notes)
 
 
 def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bool = False) -> Data:
@@ -170,7 +167,7 @@ def resolve_data(config: RunConfig, earlier_seed: int | None = None, mapping: bo
             "or doInj = 1 and injection in [inj]"
         )
     if len(build_detectors(config)) > 1 and not direct:
-        config = _joined(config, loaded, notes)
+        config = _joined(config, notes)
     data = Data(config, tdi, loaded, build_injection(config) if injects else None, notes, direct)
     notes += catalogue_notes(config)
     made = read_recipe(data_files(config)[0]) if injects and loaded else None
@@ -189,7 +186,8 @@ def resolve_problem(config: RunConfig, earlier_seed: int | None = None) -> Probl
     """The model and the data of a fit."""
     for key in ("fmin", "fmax"):
         config.require("params", key)
-    ndim = (model := build_model(config)).ndim  # before any long reading
+    data = resolve_data(config, earlier_seed) if config.inj.load_inj else None  # its catalogues may serve the model
+    ndim = (model := build_model(data.config if data else config)).ndim  # before any long reading
     with config.blame("params", "model"):
         if not ndim:
             raise InputError("every parameter is fixed, so there is nothing to fit. Free one")
@@ -208,10 +206,11 @@ def resolve_problem(config: RunConfig, earlier_seed: int | None = None) -> Probl
                 f"the samples would hold {values:.2g} numbers, and the limit is {MOST_VALUES:.0e}. Ask for fewer"
             )
 
-    data = resolve_data(config, earlier_seed)
+    data = data or resolve_data(config, earlier_seed)
     config, injection = data.config, data.injection
     model = build_model(config)
     tiling = data.refuse_if_long(data.tiling(), 2)
+    data.notes.extend(data.use_of(tiling))
     if injection is None:
         return Problem(data, model, tiling)
     data.refuse_without_noise()

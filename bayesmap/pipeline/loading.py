@@ -45,8 +45,7 @@ def _on_orbit_of_file(config: RunConfig, notes: list[str]) -> RunConfig:
         return config
     with config.blame("params", "datafile"):
         made, holder = (read_recipe(paths[0]) or {}).get("params", {}), next(filter(holds_orbit, paths), None)
-        keys = () if chosen else ("lisa_config", "orbits")
-        stated = {key: made[key] for key in keys if made.get(key) not in (None, "orbiting")}
+        stated = {} if chosen or made.get("lisa_config") in (None, "orbiting") else {"lisa_config": made["lisa_config"]}
         if holder and len(build_detectors(config)) == 1:
             stated["orbits"] = str(holder)
         elif holder and not chosen:

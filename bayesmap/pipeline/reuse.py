@@ -6,9 +6,12 @@ from typing import Any
 
 from bayesmap import __version__
 from bayesmap.config.ini import RunConfig, config_from, differences, read_text, typed_sections
+from bayesmap.config.observing import orbit_table
 from bayesmap.config.options import Inj
 from bayesmap.errors import InputError
+from bayesmap.instrument import Tabulated
 from bayesmap.io.folder import DATA, RunFolder
+from bayesmap.io.orbits import holds_orbit
 from bayesmap.io.series import read_settings
 
 BLIP_DATA = "simulated_data.npz"
@@ -51,6 +54,7 @@ def _settings(config: RunConfig, folder: RunFolder) -> dict[str, Any]:
             settings["inj"] |= {"injection": truth["injection"], "truevals": truth["truevals"], "doInj": True}
             settings["inj"].pop("loadInj")
         settings["params"] |= {"load_data": True, "datafile": str(folder.path / DATA)}
+        settings["params"] |= {"orbits": str(folder.path / DATA)} if holds_orbit(folder.path / DATA) else {}
         return settings
     if (manifest := folder.manifest()) is None or manifest.map_files:
         raise InputError(f"it holds no simulation: neither {DATA}, {BLIP_DATA} nor a fit. Run with inj_only = 1 first")
@@ -80,7 +84,10 @@ def earlier_config(config: RunConfig) -> RunConfig:
     with config.blame("inj", "injdir"):
         settings = _settings(config, folder)
     earlier = config_from(settings, folder.path)
-    _refuse_other(config, {key: getattr(earlier.params, key) for key in _OF_THE_DATA})
+    with config.blame("params", "orbits"):
+        ours, theirs = orbit_table(config), orbit_table(earlier)
+    same = ("orbits",) if ours and theirs and Tabulated(*ours) == Tabulated(*theirs) else ()  # under any name
+    _refuse_other(config, {key: getattr(earlier.params, key) for key in _OF_THE_DATA if key not in same})
     return earlier
 
 

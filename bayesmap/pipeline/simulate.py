@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from bayesmap.config.ini import RunConfig
+from bayesmap.config.observing import orbit_table
 from bayesmap.io.series import write_series
 from bayesmap.pipeline.claim import claimed_for_simulation, folder_of
 from bayesmap.pipeline.inputs import resolve_data
@@ -17,5 +18,5 @@ def simulate(config: RunConfig, overwrite: bool = False) -> Path:
     if config.params.fmin and config.params.fmax:
         data.tiling()  # a band that this series cannot serve is a mistake to hear of now
     with claimed_for_simulation(data, overwrite) as path:
-        write_series(path, data.series(), data.recipe(), data.config.settings())
+        write_series(path, data.series(), data.recipe(), data.config.settings(), orbit_table(data.config))
     return path

@@ -104,6 +104,14 @@ class Data:
             tiling = tiling_of(self.loaded, *band)
         return self.refuse_if_long(tiling)
 
+    def use_of(self, tiling: Tiling) -> list[str]:
+        """A line on how much of the data the `tiling` holds, if they have gaps."""
+        stretches = [each.stretches for each in self.loaded] if self.loaded else self._between_gaps(tiling.network)
+        if not stretches or max(map(len, stretches)) == 1:
+            return []
+        share = (tiling.spans @ tiling.on).sum() / np.diff(np.concatenate(stretches)).sum()
+        return [f"the segments hold {100 * share:.3g}% of the data between the gaps, and more with a higher fmin"]
+
     def refuse_without_noise(self) -> None:
         """Raise an error if only backgrounds are simulated."""
         with self.config.blame("inj", "injection"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmap.data.tiling import never_on
+from bayesmap.data.placing import never_on
 from bayesmap.errors import InputError
 from bayesmap.instrument.detector import Detector
 
