@@ -171,7 +171,7 @@ def test_wrong_orbits_and_skies_are_named():
         assert name == "orbit" and "tstart" in advice and "lisa_config" in advice
     assert diagnosis(series, omega=4e-8)[0] == "sky"
     name, advice = diagnosis(data_of(point(), 1e-8, YEAR / 4), SPH, 1e-8)
-    assert name == "lmax" and "sharper than lmax = 2 allows. Raise lmax" in advice
+    assert name == "lmax" and "sharper than lmax = 2 and its prior allow. Raise lmax" in advice
 
 
 @pytest.mark.parametrize("size", [0.5, 30, 1e5])

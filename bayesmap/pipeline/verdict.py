@@ -60,7 +60,10 @@ def _kind_causes(checks: Checks, settings: Summary) -> Iterator[Cause]:
 
 
 def _sky_cause(checks: Checks, model: Model) -> Iterator[Cause]:
-    shares = checks.shares.skies
+    failed = [test for test, chance in checks.p_values.items() if chance < POOR_FIT]
+    # A free sky's prior fills its empty parts a little, which only the test of that sky sees.
+    alone = {b.name: 1.0 for b in model.backgrounds if b.sky.is_free and failed == [f"sky of {b.name}"]}
+    shares = checks.shares.skies | alone
     for background in sorted(model.backgrounds, key=lambda each: -shares[each.name])[:1]:
         name, sky = background.name, background.sky
         if shares[name] < _EXPLAINED:
@@ -69,8 +72,8 @@ def _sky_cause(checks: Checks, model: Model) -> Iterator[Cause]:
             yield (
                 "lmax",
                 (
-                    f"The sky of {name} is sharper than lmax = {sky.degree / 2:g} allows. Raise lmax or, for a point "
-                    f"source, fit the sky pointsource. If that does not help, check {_ORBIT}."
+                    f"The sky of {name} is sharper than lmax = {sky.degree / 2:g} and its prior allow. Raise lmax, or "
+                    f"fit a sky with a shape, such as pointsource or 2parametermw. Else check {_ORBIT}."
                 ),
             )
         elif background.is_steady:
@@ -97,7 +100,7 @@ def _other_cause(checks: Checks) -> Cause:
         )
     return "orbit", (
         f"The misfit changes with time. Check {_ORBIT}. Else the noise drifts, or an anisotropic background is "
-        "missing or sharper than lmax allows."
+        "missing or sharper than lmax allows. A very loud source may need a longer seglen, above all in a network."
     )
 
 
