@@ -2,7 +2,7 @@
 
     python benchmarks/galaxy.py [CASE ...]
 
-Without arguments it runs all cases. They are simulated at the default rate of 0.25 Hz. Run it on an otherwise idle machine.
+Without arguments it runs all cases, at the default rate of 0.25 Hz. Run it on an otherwise idle machine.
 """
 
 import sys

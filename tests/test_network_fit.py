@@ -163,7 +163,9 @@ def test_the_joint_fit_recovers_a_source_without_its_ghost():
     source = point().cut(2)
     injection = network_injection(source, 3e-11)
     tiling = ideal_tiling(Network.of(injection.detectors), 0, YEAR, 3600, 1e-3, 5e-3)
-    (data,) = draw_segments(injection, replace(tiling, times=tiling.times[::8], on=tiling.on[::8]), 1)
+    (data,) = draw_segments(
+        injection, replace(tiling, times=tiling.times[::8], on=tiling.on[::8], spans=tiling.spans[::8]), 1
+    )
     model = fitted(SqrtHarmonicSky(2, "isotropic"), injection.detectors)
     posterior = fit(Likelihood.exact(model, data), 1, NutsSettings(ess=100))
     sky = SkyPosterior.of(model, posterior, "gw")
