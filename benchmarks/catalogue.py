@@ -71,7 +71,9 @@ def main(layout="ldc", count="3e7"):
         write(Path(folder, "catalogue"), layout, int(float(count)))
         Path(folder, "run.ini").write_text(INI)
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "bayesmap", "check", "run.ini"], cwd=folder, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "bayesmap", "check", "run.ini"], cwd=folder, check=True, stdout=subprocess.DEVNULL
+        )
         wall, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = used.ru_utime + used.ru_stime
     print(f"{count} binaries, {layout}: {wall:.1f} s, {cpu:.1f} s of CPU, {used.ru_maxrss / 1e6:.2f} GB")

@@ -22,7 +22,7 @@ def flexing(text: str) -> str:
 POINT = (ROOT / "params/paper_la16.ini").read_text().replace("31557600 / 4", "31557600")
 POINT = POINT.replace("nlive = 500", "sampler = nuts")
 RUNS = {"template": FOUR_YEARS, "free": FREE_SKY, "year": YEAR, "year-flexing": flexing(YEAR)}
-RUNS |= {"point": POINT, "point-flexing": flexing(POINT), "template-flexing": flexing(FOUR_YEARS)}
+RUNS |= {"point": POINT, "point-flexing": flexing(POINT)}
 
 if __name__ == "__main__":
     seconds = {}
