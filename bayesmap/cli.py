@@ -36,6 +36,20 @@ def _report(summary: dict[str, Any], folder: str) -> int:
     return SUCCESS if summary["diagnostics"]["converged"] else NOT_CONVERGED
 
 
+def _init(arguments: argparse.Namespace) -> int:
+    example, name = Path(__file__).with_name("example.ini").read_text(encoding="utf-8"), shlex.quote(arguments.file)
+    try:
+        with Path(arguments.file).open("x", encoding="utf-8", errors="surrogateescape") as file:
+            file.write(example.replace("params.ini", name))
+    except (FileExistsError, IsADirectoryError):
+        raise InputError(f"{arguments.file} already exists. Give another name, as in: bayesmap init new.ini") from None
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{arguments.file}: its folder does not exist. Make it, or give another path") from None
+    print(f"Wrote {arguments.file}, which simulates a point source and maps it. Edit it, or go straight on:")
+    print(f"    bayesmap check {name}\n    bayesmap run {name}")
+    return SUCCESS
+
+
 def _run(arguments: argparse.Namespace) -> int:
     began, config = time.perf_counter(), _config(arguments.ini)
     resume = arguments.resume or arguments.word == "resume"
@@ -178,6 +192,9 @@ def _parser() -> argparse.ArgumentParser:
         own.set_defaults(action=action)
         return own
 
+    command(
+        _init, "file", "FILE.ini", "write a commented example (default: params.ini)", nargs="?", default="params.ini"
+    )
     run = command(_run, "ini", "FILE.ini", "simulate or read data, sample, and write maps, metrics and figures")
     run.add_argument("word", nargs="?", choices=["resume"], help="the same as --resume")
     run.add_argument("--resume", action="store_true", help="continue the run in out_dir")
