@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 from scipy import sparse
 from scipy.special import roots_legendre
 
@@ -149,21 +150,17 @@ class Galaxy(FixedSky):
         return self._family.multipoles(lmax, 0.5)[0]
 
 
-def _chebyshev_angles(count: int) -> np.ndarray:
-    return np.pi * (np.arange(count) + 0.5) / count
-
-
 def _nodes(scale: Parameter, count: int) -> tuple[float, ...]:
     """Chebyshev nodes in the logarithm of a `scale`, between its limits."""
     low, high = scale.limits
-    return tuple(low * (high / low) ** ((1 + np.cos(_chebyshev_angles(count))) / 2))
+    return tuple(low * (high / low) ** ((1 + chebpts1(count)) / 2))
 
 
 def _weights(scale: Parameter, count: int, values: Array) -> Array:
     """Those (..., node) that interpolate from the `_nodes` to the `values` (...)."""
     xp, (low, high), orders = values.__array_namespace__(), scale.limits, np.arange(count)
     x = xp.clip(2 * xp.log(xp.maximum(values, low) / low) / np.log(high / low) - 1, -1 + 1e-12, 1 - 1e-12)
-    to_series = np.cos(orders[:, None] * _chebyshev_angles(count)) * np.where(orders, 2, 1)[:, None] / count
+    to_series = np.linalg.inv(chebvander(chebpts1(count), count - 1))
     return xp.cos(orders * xp.arccos(x)[..., None]) @ to_series
 
 
