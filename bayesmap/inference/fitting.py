@@ -118,7 +118,8 @@ def fit(
 def _fit_nested(exact: Likelihood, seed: int, settings: NestedSettings, journal: Journal | None) -> Posterior:
     """If the compression turns out too coarse where the posterior lies, it is refined there.
 
-    The samples are then reweighted, or drawn again if they were far off.
+    The samples are then reweighted, or drawn again if they were far off. A lone detector searches for the fewest
+    nodes, which makes each call cheaper than on the `Ladder` that a network has to climb.
     """
     model = exact.model
     if settings.nlive < least_live_points(model):
