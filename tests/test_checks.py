@@ -12,13 +12,14 @@ from scipy import stats
 from scipy.optimize import minimize
 
 from bayesmap.data import TimeSeries, ideal_tiling, segment
+from bayesmap.data.balancing import recombined
 from bayesmap.data.segments import Segments
 from bayesmap.inference import Likelihood
 from bayesmap.inference.detection import Detection
 from bayesmap.inference.glitches import glitches
 from bayesmap.inference.goodness import POOR_FIT, Residuals
 from bayesmap.inference.refit import Variants
-from bayesmap.instrument import LISA, TDI, XYZ, YEAR, Network
+from bayesmap.instrument import AET, LISA, TDI, XYZ, YEAR, Network
 from bayesmap.models import Background, InstrumentNoise, Isotropic, Model, PowerLaw, SqrtHarmonicSky
 from bayesmap.pipeline.verdict import DETECTED, NOT_DETECTED, NOT_TRUSTWORTHY, causes, judged
 from bayesmap.simulation import simulate
@@ -139,7 +140,7 @@ def test_data_in_hertz_are_named():
 
 
 def test_a_wrong_noise_model_is_no_detection():
-    series, rng = data_of().as_aet(), np.random.default_rng(0)
+    series, rng = recombined(data_of(), AET), np.random.default_rng(0)
 
     def with_more(share):
         """More noise in A and E, by this function of frequency."""

@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 from bayesmap.cli import execute
 from bayesmap.config.ini import parse_ini
 from bayesmap.data import segment
+from bayesmap.data.balancing import recombined
 from bayesmap.errors import InputError
 from bayesmap.inference import Likelihood
 from bayesmap.inference.fingerprint import Fingerprint
@@ -81,7 +82,8 @@ def test_the_fingerprint_survives_rounding_and_nothing_else():
 
     own, touched = of(series), series.values.copy()
     touched[0, 7000] += 0.1 * np.diff(touched[0]).std()
-    assert own.matches(of(series.as_aet())) and own.matches(of(replace(series, values=series.values * (1 + 1e-12))))
+    assert own.matches(of(recombined(series, series.tdi.as_aet())))
+    assert own.matches(of(replace(series, values=series.values * (1 + 1e-12))))
     others = [replace(series, values=values) for values in (touched, series.values[::-1], 1.0001 * series.values)]
     assert not any(map(own.matches, [*map(of, others), of(series, 5e4), of(series, fmax=9e-3)]))
 

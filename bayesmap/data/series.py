@@ -71,8 +71,3 @@ class TimeSeries:
     def first(self, duration: float) -> Self:
         """The first `duration` [s] of the series."""
         return replace(self, values=self.values[:, : round(duration * self.fs)])
-
-    def as_aet(self) -> Self:
-        """The same data in the A, E and T combinations."""
-        tdi = self.tdi.as_aet()
-        return self if self.tdi.aet else replace(self, tdi=tdi, values=tdi.rotation @ self.values)
