@@ -1,17 +1,19 @@
 """A model's spectra beside the data's: signal-to-noise ratios and posterior bands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from bayesmap.data.tiling import Tiling
 from bayesmap.inference.goodness import Scale, bands
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.posterior import Posterior
 from bayesmap.instrument.hermitian import unpack
+from bayesmap.instrument.interpolation import gauss_nodes
 from bayesmap.models import Background, Model
 
-_DRAWS = 200
+_DRAWS, _NODES_IN_BAND = 200, 8
 
 
 def signal_to_noise(model: Model, theta: np.ndarray, tiling: Tiling) -> float:
@@ -55,21 +57,24 @@ def spectral_fit(exact: Likelihood, posterior: Posterior, boxes: Scale) -> Spect
     starts = bands(freqs, 60, -(-30 // len(exact.weights)))
     sizes = np.diff(starts, append=len(freqs))
 
+    rules = [gauss_nodes(band, _NODES_IN_BAND) for band in np.split(freqs, starts[1:])]
+    grid = replace(grid, freqs=np.concatenate([nodes for nodes, _ in rules]))
+    to_bands = block_diag(*(np.ones(len(nodes)) if own is None else own.sum(axis=1) for nodes, own in rules)).T / sizes
     everywhere, at_nodes = (np.repeat(each.epochs.on.T, 3, axis=0) for each in (exact.grid, grid))
+    counts, shares = everywhere @ exact.weights[:, :1], at_nodes * in_time / (at_nodes @ in_time)[:, None]
 
-    def average(packed: np.ndarray, weights: np.ndarray = at_nodes * in_time, power: int = 1) -> np.ndarray:
-        summed = np.sum(weights[..., None] * np.einsum("iitf->itf", packed) ** power, axis=1)
-        return np.add.reduceat(summed, starts, axis=-1) / sizes / weights.sum(axis=1, keepdims=True)
+    def average(packed: np.ndarray, power: int = 1) -> np.ndarray:
+        return np.sum(shares[..., None] * np.einsum("iitf->itf", packed) ** power, axis=1) @ to_bands
 
     values, components = model.values(posterior.samples[:_DRAWS]), []
     for component in model.components:
         covariance = component.covariance(grid)
         components.append([average(covariance(draw)) for draw in values[component.name]])
     spectra, levels = np.array(components), [0.025, 0.5, 0.975]
-    scatter = np.sqrt(average(model.covariance(grid)(best), power=2) / (sizes * (everywhere @ exact.weights[:, :1])))
+    scatter = np.sqrt(average(model.covariance(grid)(best), power=2) / (sizes * counts))
     return SpectralFit(
         np.add.reduceat(freqs, starts) / sizes,
-        average(exact.power, everywhere) / exact.weights.mean(),
+        np.add.reduceat(np.einsum("it,iitf->if", everywhere, exact.power), starts, axis=1) / (sizes * counts),
         scatter,
         np.quantile(spectra.sum(axis=0), levels, axis=0),
         np.quantile(spectra, levels, axis=1),
