@@ -5,7 +5,8 @@ JAX takes a second to import, which a mistake in an ini file, ``post`` and ``met
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -75,6 +76,22 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def on_accelerator() -> bool:
+    """Whether compiled code runs on a GPU, as it does where JAX finds one."""
+    return jax.device_put(0.0).device.platform != "cpu"
+
+
+@contextmanager
+def on_cpu(wanted: bool) -> Iterator[None]:
+    """A context in which, if `wanted`, all threads leave any GPU alone."""
+    before = jax.default_device.value
+    jax.config.update("jax_default_device", "cpu" if wanted else before)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_default_device", before)
+
+
 def stored(array: Array) -> Array:
     """The same array, which compiled code then computes once in place of inside each expression that uses it."""
     return array if isinstance(array, np.ndarray) else jax.lax.optimization_barrier(array)
@@ -86,4 +103,4 @@ def in_batches(function: Callable[[np.ndarray], tuple[Array, ...]], rows: np.nda
     return tuple(np.concatenate(parts)[: len(rows)] for parts in zip(*outputs, strict=True))
 
 
-__all__ = ["Array", "in_batches", "jax", "jit", "jnp", "pytree", "static", "stored"]
+__all__ = ["Array", "in_batches", "jax", "jit", "jnp", "on_accelerator", "on_cpu", "pytree", "static", "stored"]

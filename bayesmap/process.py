@@ -14,6 +14,7 @@ def tuned() -> Iterator[None]:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("bayesmap") / "jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "500000000")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # so that workers can share a GPU
     sys.modules.setdefault("arviz", None)  # type: ignore[arg-type]  # corner would spend seconds importing it
     try:
         yield

@@ -34,8 +34,9 @@ from tests.known_evidence import SHARE, known_problem, run_nuts
 NUTS = {"run_params__sampler": "nuts", "run_params__figures": 0, "run_params__ess": 100}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_two_curved_modes_get_their_weights_and_evidence(seed):
+@pytest.mark.parametrize(("seed", "in_step"), [(0, False), (1, False), (2, False), (0, True)])
+def test_two_curved_modes_get_their_weights_and_evidence(seed, in_step, monkeypatch):
+    monkeypatch.setattr("bayesmap.inference.workshop.on_accelerator", lambda: in_step)  # as on a GPU
     target, truth = known_problem(12)
     mixture = run_nuts(target, seed, 300)
     value, error = mixture.evidences.total

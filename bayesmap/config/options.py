@@ -191,6 +191,7 @@ class RunParams(Section):
     seed: Count | None = option(None, "Seeds the data and the sampler. Without it, one is drawn.", ge=0, lt=2**63)
     fix_seed: Switch | None = option(None, "0 draws a new seed even if `seed` is given.", alias="FixSeed")
     threads: Count | None = option(None, "Threads for sampling: one for each core.", ge=1, le=1024, alias="Nthreads")
+    gpus: Count | None = option(None, "0 keeps off a [GPU](performance.md#gpu) that JAX finds.", ge=0, alias="N_GPU")
     show_progress: Switch = option(True, "Show a progress bar on standard error.")
     checkpoint: Switch = option(True, "Save the sampler's progress, for `--resume`.")
     checkpoint_interval: Number = option(30, "Seconds between checkpoints.", ge=0)
@@ -204,11 +205,11 @@ class RunParams(Section):
     colormap: Text = option("magma", "A Matplotlib colour map for the sky figures.")
 
     inert = (
-        *("sample_method", "checkpoint_at", "N_GPU", "input_spectrum"),
+        *("sample_method", "checkpoint_at", "input_spectrum"),
         *("doPreProc", "verbose", "nessai_neurons", "n_neurons", "reset_flow"),
     )
     cosmetic = (
-        *("out_dir", "FixSeed", "Nthreads", "show_progress", "checkpoint", "checkpoint_interval"),
+        *("out_dir", "FixSeed", "Nthreads", "N_GPU", "show_progress", "checkpoint", "checkpoint_interval"),
         *("trust_noise", "figures", "projection", "colormap", "max_samples", "additional_samples"),
     )
 

@@ -22,8 +22,8 @@ class Chain(NamedTuple):
     value: Array  # the log-posterior there
     gradient: Array  # (dimension,)
     metric: Array  # (dimension, dimension): its axes
-    step: float
-    mode: int  # the cell to stay in
+    step: Array
+    mode: Array  # the index of the cell to stay in
 
 
 class Steering(NamedTuple):
@@ -98,3 +98,11 @@ def advance(target: Target, cells: Cells, chain: Chain, steering: Steering, draw
     start = HMCState(origin, chain.value, chain.gradient @ chain.metric)
     rows = jnp.tile(jnp.hstack([chain.z, 0, 0, 0]), (LONGEST, 1))
     return jax.lax.fori_loop(0, draws, draw, (start, corrected(chain.z), chain.step, rows))[3]
+
+
+@jit
+def advance_together(
+    target: Target, cells: Cells, chains: Chain, steering: Steering, draws: Array, seeds: Array
+) -> Array:
+    """`advance` for a batch of `chains` with their `draws` and `seeds`, in step, as suits a GPU."""
+    return jax.vmap(advance, (None, None, 0, None, 0, 0))(target, cells, chains, steering, draws, seeds)

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from bayesmap.arrays import on_accelerator
 from bayesmap.errors import InputError
-from bayesmap.inference.chains import Chain, Steering, Stretch, advance
+from bayesmap.inference.chains import Chain, Steering, Stretch, advance, advance_together
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.modes import Cells, Mode
 from bayesmap.inference.target import Target
+
+_GPU_BATCH = 16  # the chains that advance in step. On a CPU each has a thread instead
 
 
 class Workshop:
@@ -37,16 +40,21 @@ class Workshop:
     ) -> list[Stretch]:
         """For each of the `modes`, a stretch (chain, draw) of its length in `lengths` (mode,), which may be 0."""
 
-        def one(job: tuple[int, np.ndarray], rng: np.random.Generator) -> np.ndarray:
-            (k, z), seed = job, int(rng.integers(2**31))
-            (value,), (gradient,) = target.with_gradient(z[None])
-            chain = Chain(z, value, gradient, modes[k].metric, float(modes[k].step), k)
-            return np.asarray(advance(target, cells, chain, steering, int(lengths[k]), seed))[: lengths[k]]
+        def some(jobs: list[tuple[int, np.ndarray]], rng: np.random.Generator) -> np.ndarray:
+            k, z = (np.array(column) for column in zip(*(jobs * batch)[:batch], strict=True))  # filled up with repeats
+            metrics, steps = np.array([modes[own].metric for own in k]), np.array([modes[own].step for own in k], float)
+            chains, seeds = Chain(z, *target.with_gradient(z), metrics, steps, k), rng.integers(2**31, size=batch)
+            if batch == 1:
+                rows = [advance(target, cells, Chain(*(own[0] for own in chains)), steering, lengths[k[0]], seeds[0])]
+            else:
+                rows = advance_together(target, cells, chains, steering, lengths[k], seeds)
+            return np.concatenate([np.asarray(rows[index])[: lengths[k[index]]] for index in range(len(jobs))])
 
+        batch = _GPU_BATCH if on_accelerator() else 1
         shapes = [(len(mode.walkers), n, target.ndim + 3) for mode, n in zip(modes, lengths, strict=True)]
         *cuts, size = np.cumsum(np.prod(shapes, axis=1))
         jobs = [(k, z) for k, mode in enumerate(modes) for z in mode.walkers if lengths[k]]
-        parts = np.split(self.map(one, jobs, size), cuts)
+        parts = np.split(self.map(some, [jobs[at : at + batch] for at in range(0, len(jobs), batch)], size), cuts)
         stretches = [Stretch.of(part.reshape(shape)) for part, shape in zip(parts, shapes, strict=True)]
         self.calls += int(sum(own.calls.sum() for own in stretches))
         return stretches

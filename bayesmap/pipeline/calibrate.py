@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from bayesmap import __version__
+from bayesmap.arrays import on_cpu
 from bayesmap.config.components import build_model
 from bayesmap.config.ini import RunConfig, Settings, differences
 from bayesmap.config.options import Inj
@@ -58,7 +59,8 @@ def _inject(config: RunConfig, seed: int, overconfidence: float) -> Injection:
     injection = model.with_values(drawn)
     exact = replace(problem, data=replace(problem.data, injection=injection)).likelihood()
     scaled = {name: overconfidence * getattr(exact, name) for name in ("power", "weights", "offset")}
-    posterior = fit(replace(exact, **scaled), seed, sampler_settings(config))
+    with on_cpu(config.run_params.gpus == 0):
+        posterior = fit(replace(exact, **scaled), seed, sampler_settings(config))
     ranked = quantities(model, np.vstack([truth, np.resize(posterior.samples, (DRAWS, model.ndim))]))
     values, seconds = np.column_stack(list(ranked.values())), time.perf_counter() - began
     return Injection(list(ranked), values, rank(values, rng), float(posterior.ess), bool(posterior.converged), seconds)

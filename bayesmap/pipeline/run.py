@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmap.arrays import on_accelerator, on_cpu
 from bayesmap.config.ini import RunConfig
 from bayesmap.inference import Likelihood, NestedSettings, NutsSettings, fit, signal_to_noise
 from bayesmap.inference.checks import check_fit
@@ -131,7 +132,10 @@ def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began:
         if settings := _continued(config, result) if result else sampler_settings(config):
             if result and not (folder.path / CHECKPOINT).exists():
                 log.info("there is no checkpoint, so the chains are drawn again from their start")
-            result = _infer(problem, settings, folder, began)
+            with on_cpu(config.run_params.gpus == 0):
+                if (found := on_accelerator()) or config.run_params.gpus:
+                    log.info("sampling on a GPU" if found else "JAX finds no GPU, so the CPU is used")
+                result = _infer(problem, settings, folder, began)
             folder.remove_figures()  # of any earlier samples
         else:
             log.info("the sampling has already finished")
