@@ -4,7 +4,6 @@ import argparse
 import json
 import logging
 import shlex
-import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -15,8 +14,9 @@ from typing import Any
 from bayesmap import __version__
 from bayesmap.errors import InputError
 from bayesmap.process import tuned
+from bayesmap.stopping import INTERRUPTED, stoppable
 
-SUCCESS, FAILURE, MISTAKE, NOT_CONVERGED, NOT_CALIBRATED, INTERRUPTED = 0, 1, 2, 3, 4, 130
+SUCCESS, FAILURE, MISTAKE, NOT_CONVERGED, NOT_CALIBRATED = range(5)
 
 
 def _config(path: str) -> Any:
@@ -62,7 +62,7 @@ def _run(arguments: argparse.Namespace) -> int:
     try:
         return _report(run(config, resume, arguments.overwrite, began), config.run_params.out_dir)
     except KeyboardInterrupt:
-        print(f"\nTo continue: bayesmap run {arguments.ini} --resume", file=sys.stderr)
+        print(f"\nTo continue: bayesmap run {shlex.quote(arguments.ini)} --resume", file=sys.stderr)
         raise
 
 
@@ -244,9 +244,8 @@ def execute(argv: Sequence[str]) -> int:
 
 def main(*command: str) -> int:
     """The program ``bayesmap``, or one `command` of it."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's time limit saves a checkpoint too
     with tuned():
-        return execute([*command, *sys.argv[1:]])
+        return stoppable(lambda: execute([*command, *sys.argv[1:]]))
 
 
 def run_blip() -> int:

@@ -7,7 +7,6 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, compress
 
@@ -28,6 +27,7 @@ from bayesmap.inference.target import Target
 from bayesmap.inference.warmup import scout, search, warm_up
 from bayesmap.inference.workshop import Workshop
 from bayesmap.models.model import Model
+from bayesmap.stopping import thread_pool
 
 log = logging.getLogger(__name__)
 
@@ -161,7 +161,7 @@ def fit_nuts(exact: Likelihood, seed: int, settings: NutsSettings, journal: Jour
     """The posterior of the model of the `exact` likelihood."""
     threads, journal = settings.threads or os.cpu_count() or 1, journal or Journal()
     chains = journal.step(lambda: np.full((1, 1), settings.chains or default_chains(threads)))  # resumable anywhere
-    with ThreadPoolExecutor(threads) as pool, threadpool_limits(1):  # BLAS threads would spin on the chains' cores
+    with thread_pool(threads) as pool, threadpool_limits(1):  # BLAS threads would spin on the chains' cores
         ladder = Ladder(exact)
         posterior = _fit(Workshop(int(chains.item()), [seed, 2], pool, journal), ladder, settings)
     return replace(posterior, compression_seconds=ladder.seconds)

@@ -20,6 +20,7 @@ from tqdm import tqdm
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.target import Target
 from bayesmap.inference.walk import HOPS, Stride, draw_noise, shape_of, walk
+from bayesmap.stopping import thread_pool
 
 _GLIDE_SUCCESS, _HOP_SUCCESS = 0.6, 0.3  # the stride is steered towards these
 _GLIDE_LENGTH, _MOST_STEPS = 1.5, 40  # the length is in standard deviations of the live points
@@ -146,7 +147,7 @@ def run_nested(
     """Sample `target`. `seed` is an integer or a list of them, and `title` labels the progress bar."""
     nlive, rng = settings.nlive, np.random.default_rng(seed)
     # BLAS threads would spin between batches, on the cores that the walks need.
-    with ThreadPoolExecutor(settings.threads or os.cpu_count()) as pool, threadpool_limits(1):
+    with thread_pool(settings.threads or os.cpu_count()) as pool, threadpool_limits(1):
         propose = _Proposer(target, settings, seed, pool, journal or Journal())
         batches = [  # without a contour, a walk takes one draw from the prior to another
             propose(rng.standard_normal((nlive, target.ndim)), np.ones(nlive, bool), -np.inf)[:2]
