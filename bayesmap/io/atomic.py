@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,8 +24,19 @@ def atomically(path: Path) -> Iterator[Path]:
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        advice = "Free some space, or check the folder's permissions. What had finished is kept"
+        raise OSError(error.errno, f"{path} could not be written ({error.strerror or error}). {advice}") from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def buffered(path: Path) -> Iterator[io.BytesIO]:
+    """A file in memory, which is then written to `path`. HDF5 needs it: after a failed write it crashes the process."""
+    yield (buffer := io.BytesIO())
+    with atomically(path) as temporary:
+        temporary.write_bytes(buffer.getbuffer())
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,5 +1,6 @@
 """The folder of a run: who may write to it, and what it remembers for a resumed run."""
 
+import errno
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,9 +18,12 @@ from bayesmap.io.atomic import PARTIAL, atomically, write_text
 from bayesmap.io.series import read_recipe
 
 MANIFEST, RESULT, CHECKPOINT, DATA, LOG = "run.json", "result.h5", "checkpoint.npz", "data.h5", "run.log"
+LOCK = ".lock"
+SUMMARY = "summary.json"
+"""It marks a folder as finished, so it is written last and removed first."""
 
 _OUTPUTS = (
-    *(RESULT, CHECKPOINT, LOG, "summary.json"),
+    *(SUMMARY, RESULT, CHECKPOINT, LOG),
     *("post_samples.txt", "logz.txt", "logzerr.txt", "corner.png", "spectra.png", "residuals.png"),
 )
 _FOR_EACH_SKY = (
@@ -48,13 +52,15 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Create the folder, and keep other runs out of it."""
-        lock = FileLock(self.path / ".lock", blocking=False)
+        lock = FileLock(self.path / LOCK, blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
             raise InputError(f"{self.path} is in use by a run that is still going. Wait, or choose another") from None
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no mistake of the user's
+                raise
             raise InputError(f"{self.path} cannot be written to ({error.strerror}). Choose another folder") from None
         try:
             yield

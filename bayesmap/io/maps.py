@@ -12,7 +12,7 @@ import numpy as np
 from bayesmap import __version__
 from bayesmap.errors import InputError
 from bayesmap.instrument import Harmonics
-from bayesmap.io.atomic import atomically
+from bayesmap.io.atomic import buffered
 from bayesmap.mapmaking import TOTAL, MapEstimate, NetworkMaps, Radiometer, pixel_basis
 from bayesmap.mapmaking.maker import Misfit
 from bayesmap.mapmaking.segment_error import SegmentError
@@ -59,7 +59,7 @@ def write_map_result(path: Path, result: MapResult) -> None:
         for name, each in maps.estimates.items()
     }
     groups |= {f"segment_errors/{name}": vars(error) for name, error in result.segment_errors.items()}
-    with atomically(path) as temporary, h5py.File(temporary, "w") as file:
+    with buffered(path) as buffer, h5py.File(buffer, "w") as file:
         file.attrs.update(format=FORMAT, version=__version__, loudest=maps.loudest)
         file.attrs.update({key: json.dumps(getattr(result, key)) for key in ("settings", "snr", "seconds")})
         for group, contents in groups.items():

@@ -21,7 +21,7 @@ from bayesmap.inference.glitches import Glitch
 from bayesmap.inference.goodness import Picture, Scale
 from bayesmap.inference.posterior import Posterior
 from bayesmap.inference.spectra import SpectralFit
-from bayesmap.io.atomic import atomically
+from bayesmap.io.atomic import buffered
 
 FORMAT = 2
 """The newest that is read. It adds Markov chains, so a result without them is written in format 1."""
@@ -128,7 +128,7 @@ def write_result(path: Path, result: Result) -> None:
     records |= {"stretches": result.stretches} if result.stretches else {}
     records |= {"fingerprint": vars(result.fingerprint)} if result.fingerprint else {}
     sampler = {f.name: getattr(posterior, f.name) for f in fields(posterior) if f.name != "compression_seconds"}
-    with atomically(path) as temporary, h5netcdf.File(temporary, "w") as file:
+    with buffered(path) as buffer, h5netcdf.File(buffer, "w") as file:
         file.attrs.update({key: json.dumps(value) for key, value in records.items()})
         file.attrs.update(format=FORMAT if posterior.chains else 1, seed=result.settings["run_params"]["seed"])
         names, samples, log_likelihood, chains = map(sampler.pop, ("names", "samples", "log_likelihood", "chains"))

@@ -16,7 +16,7 @@ from bayesmap.data.series import TimeSeries
 from bayesmap.errors import InputError
 from bayesmap.instrument import LISA, LISA_KEPLERIAN, MICHELSON, TDI, XYZ, Detector, Tabulated
 from bayesmap.instrument.tdi import Units
-from bayesmap.io.atomic import atomically
+from bayesmap.io.atomic import buffered
 from bayesmap.io.layouts import DATASET, Contents, read_blip, read_hdf5, read_text
 from bayesmap.io.orbits import holds_orbit, read_orbit, write_orbit
 from bayesmap.io.reading import reading
@@ -110,7 +110,7 @@ def write_series(
     table of any orbit file.
     """
     names = [each.detector.name for each in series]
-    with atomically(path) as temporary, h5py.File(temporary, "w") as file:
+    with buffered(path) as buffer, h5py.File(buffer, "w") as file:
         file.attrs.update(bayesmap_format=1 if names == [LISA.name] else FORMAT, bayesmap_version=__version__)
         file.attrs.update(bayesmap_recipe=json.dumps(recipe), bayesmap_detectors=json.dumps(names))
         file.attrs.update(bayesmap_settings=json.dumps(settings))

@@ -11,6 +11,7 @@ from typing import Any
 from bayesmap.config.ini import RunConfig
 from bayesmap.errors import InputError
 from bayesmap.io.atomic import write_text
+from bayesmap.io.log import LogFile
 from bayesmap.pipeline.claim import folder_of
 from bayesmap.pipeline.cluster import Job, Outcome
 
@@ -67,8 +68,7 @@ class Batch:
     def recorded(self, **more: Any) -> Iterator[None]:
         """Record the seed and `more`, and keep the log, with the tracebacks of failures, within the context."""
         write_text(self.path / RECORD, json.dumps({"command": self._command, "seed": self.seed, **more}, indent=1))
-        handler = logging.FileHandler(self.path / f"{self._command}.log", encoding="utf-8", errors="backslashreplace")
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        handler = LogFile(self.path / f"{self._command}.log")
         with ExitStack() as stack:
             logger = logging.getLogger("bayesmap.pipeline")
             stack.callback(handler.close)

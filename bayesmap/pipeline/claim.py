@@ -9,7 +9,9 @@ from bayesmap.config.detectors import data_files
 from bayesmap.config.ini import RunConfig, differences
 from bayesmap.errors import InputError
 from bayesmap.io.atomic import write_text
-from bayesmap.io.folder import DATA, LOG, MANIFEST, Manifest, RunFolder
+from bayesmap.io.folder import DATA, LOG, MANIFEST, SUMMARY, Manifest, RunFolder
+from bayesmap.io.log import LogFile
+from bayesmap.io.maps import MAP_RESULT
 from bayesmap.pipeline.source import Data
 
 log = logging.getLogger(__name__)
@@ -25,11 +27,19 @@ def folder_of(config: RunConfig) -> RunFolder:
 
 
 def refuse_if_used(config: RunConfig, folder: RunFolder, more: Sequence[str] = ()) -> None:
-    """Raise an error if the folder holds a run, of ours or of BLIP's, or any of the files `more`."""
+    """Raise an error if the folder holds a run, of ours or of BLIP's, or any of the files `more`.
+
+    A map that was stopped before its result has nothing to lose.
+    """
+    manifest = folder.manifest()
+    is_map = manifest and manifest.map_files
+    if is_map and {path.name for path in folder.outputs()} <= {MANIFEST, LOG, DATA, manifest and manifest.ini}:
+        return
     with config.blame("run_params", "out_dir"):
         if any(path.name != DATA for path in folder.outputs()) or any((folder.path / name).exists() for name in more):
-            manifest = folder.manifest()
-            resume = ", continue it with `run --resume`" if manifest and not (manifest.map_files or more) else ""
+            resume = ", continue it with `run --resume`" if manifest and not (is_map or more) else ""
+            if is_map and (folder.path / MAP_RESULT).exists() and not (folder.path / SUMMARY).exists():
+                resume = f", finish it with `bayesmap post {folder.path}`"
             raise InputError(f"this folder already holds a run. Choose another{resume}, or replace it with --overwrite")
 
 
@@ -74,7 +84,6 @@ def _locked(config: RunConfig, folder: RunFolder) -> Iterator[None]:
 def _logged(data: Data, handler: logging.Handler) -> Iterator[None]:
     logger = logging.getLogger("bayesmap")
     level = logger.level
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
@@ -123,11 +132,11 @@ def claimed(data: Data, resume: bool, overwrite: bool, map_files: Sequence[str] 
         if resume and old:
             _check_resumable(config, old, new)
             if old.settings != new.settings:  # the summary marks a run as finished with the manifest's settings
-                (folder.path / "summary.json").unlink(missing_ok=True)
+                (folder.path / SUMMARY).unlink(missing_ok=True)
         else:
             _make_room(data, folder, overwrite)
         folder.write_manifest(new)
         if copy and (folder.path / copy).resolve() != config.source.resolve():
             write_text(folder.path / copy, config.text)
-        with _logged(data, logging.FileHandler(folder.path / LOG, encoding="utf-8", errors="backslashreplace")):
+        with _logged(data, LogFile(folder.path / LOG)):
             yield

@@ -9,7 +9,7 @@ from bayesmap.config.ini import RunConfig
 from bayesmap.errors import InputError
 from bayesmap.inference import signal_to_noise
 from bayesmap.io.atomic import write_figure
-from bayesmap.io.folder import RunFolder
+from bayesmap.io.folder import LOCK, SUMMARY, RunFolder
 from bayesmap.io.tables import write_columns
 from bayesmap.mapmaking import TOTAL, angular_noise, overlap, power_law_sensitivity
 from bayesmap.mapmaking.forecast import ALL
@@ -21,7 +21,7 @@ from bayesmap.pipeline.source import Data
 from bayesmap.pipeline.summary import FORMAT, Summary, write_summary
 from bayesmap.simulation.joint import noise_spectra
 
-_FILES = ("summary.json", "n_l.txt", "sensitivity.txt", "noise.txt", "overlap.txt", "forecast.png")
+_FILES = (SUMMARY, "n_l.txt", "sensitivity.txt", "noise.txt", "overlap.txt", "forecast.png")
 
 
 def forecast_folder(config: RunConfig) -> Path:
@@ -40,12 +40,18 @@ def resolve_forecast(config: RunConfig) -> Data:
     return with_map_defaults(resolve_data(config, mapping=config.params.model is None))
 
 
+def _refuse_if_finished(config: RunConfig, overwrite: bool) -> None:
+    out = forecast_folder(config)
+    is_ours = (out / LOCK).exists()  # then other files than the summary are left from a forecast that was stopped
+    with config.blame("run_params", "out_dir"):
+        if not overwrite and any((out / name).exists() for name in ([SUMMARY] if is_ours else _FILES)):
+            raise InputError("this folder already holds a forecast. Choose another, or replace it with --overwrite")
+
+
 def forecast(config: RunConfig, overwrite: bool = False) -> Summary:
     """Write the forecast's files, and return its summary."""
     began, out = time.perf_counter(), forecast_folder(config)
-    with config.blame("run_params", "out_dir"):
-        if not overwrite and any((out / name).exists() for name in _FILES):
-            raise InputError("this folder already holds a forecast. Choose another, or replace it with --overwrite")
+    _refuse_if_finished(config, overwrite)
     data = resolve_forecast(config)
     config, injection, tiling = data.config, data.injection, data.ideal_tiling()
     assert injection
@@ -59,6 +65,7 @@ def forecast(config: RunConfig, overwrite: bool = False) -> Summary:
     names = [f"{detector.name}_{channel}" for detector in network.detectors for channel in "AET"]
 
     with RunFolder(out).locked():
+        _refuse_if_finished(config, overwrite)  # another process may have been quicker
         for name in _FILES:
             (out / name).unlink(missing_ok=True)
         write_columns(out / "n_l.txt", {"l": np.arange(len(n_l[ALL]))} | n_l)

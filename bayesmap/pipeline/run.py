@@ -17,7 +17,7 @@ from bayesmap.inference.fingerprint import Fingerprint
 from bayesmap.inference.glitches import glitches
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.spectra import spectral_fit
-from bayesmap.io.folder import CHECKPOINT, RESULT, RunFolder
+from bayesmap.io.folder import CHECKPOINT, RESULT, SUMMARY, RunFolder
 from bayesmap.io.result import Result, Truth, read_result, write_result
 from bayesmap.pipeline.claim import claimed, folder_of, refuse_if_used
 from bayesmap.pipeline.inputs import Problem, resolve_problem
@@ -36,7 +36,7 @@ def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
 
 @contextmanager
 def _journal(config: RunConfig, folder: RunFolder) -> Iterator[Journal]:
-    """The sampler's journal, which is also saved when the run is interrupted."""
+    """The sampler's journal, which is saved however the sampling ends."""
     run = config.run_params
     entries = folder.read_checkpoint()
     if entries:
@@ -44,11 +44,8 @@ def _journal(config: RunConfig, folder: RunFolder) -> Iterator[Journal]:
     journal = Journal(entries, folder.write_checkpoint if run.checkpoint else None, run.checkpoint_interval)
     try:
         yield journal
-    except KeyboardInterrupt:
-        journal.save()
-        raise
-    if run.sampler == "nuts":  # finished chains can be extended
-        journal.save()
+    finally:
+        journal.save()  # the result is still to be made, and finished chains can be extended
 
 
 def _truth(problem: Problem, freqs: np.ndarray) -> Truth:
@@ -136,6 +133,7 @@ def run(config: RunConfig, resume: bool = False, overwrite: bool = False, began:
                 if (found := on_accelerator()) or config.run_params.gpus:
                     log.info("sampling on a GPU" if found else "JAX finds no GPU, so the CPU is used")
                 result = _infer(problem, settings, folder, began)
+            (folder.path / SUMMARY).unlink(missing_ok=True)
             folder.remove_figures()  # of any earlier samples
         else:
             log.info("the sampling has already finished")
