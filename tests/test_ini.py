@@ -129,7 +129,7 @@ MISTAKES = [
     ({"params__fmax": 0.03}, ["fmax = 0.03", "Nyquist"]),
     ({"params__fmin": 0.02}, ["fmin = 0.02", "not below fmax"]),
     ({"params__duration": 5e4}, ["duration = 50000", "shorter than one segment"]),
-    ({"params__duration": 1e12}, ["[params] duration", "samples"]),
+    ({"params__duration": 9e9}, ["[params] duration", "samples"]),
     ({"params__fmin": "1 mHz"}, ["[params] fmin = 1 mHz", "without units"]),
     ({"params__fmin": "0,001"}, ["[params] fmin = 0,001"]),
     ({"params__lmax": 1000}, ["[params] lmax = 1000", "32"]),

@@ -51,6 +51,8 @@ def _halves(name: str) -> tuple[str, str]:
 
 def _component_names(text: str) -> list[str]:
     names = text.split("+")
+    if len(names) > _MOST_COMPONENTS:
+        raise InputError(f"there can be at most {_MOST_COMPONENTS} components")
     for name in names:
         if not _is_noise(name):
             _halves(name)
@@ -58,8 +60,6 @@ def _component_names(text: str) -> list[str]:
             raise InputError(f"the tag of {name} must be up to 40 letters, digits and underscores")
         if names.count(name) > 1:
             raise InputError(f"{name} appears twice. Tell the copies apart with tags, as in {_kind(name)}-2")
-    if len(names) > _MOST_COMPONENTS:
-        raise InputError(f"there can be at most {_MOST_COMPONENTS} components")
     if sum(map(_is_noise, names)) > 1:
         raise InputError("there can be only one noise component. In a network it stands for every detector's")
     return names

@@ -1,6 +1,7 @@
 """From the text of an ini file to a `RunConfig`."""
 
 import configparser
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,8 @@ Settings = dict[str, dict[str, Any]]
 """Values by section and key, as JSON can hold them."""
 
 Arrays = tuple["np.ndarray", ...]
+
+_MOST_CHARACTERS = 2_000_000
 
 
 @contextmanager
@@ -91,6 +94,8 @@ def _read_section(source: Path, name: str, typed: Mapping[str, Any], inert: list
                 if homes:
                     raise InputError(f"this key belongs in [{homes[0]}]. Move it there")
                 raise unknown("key", typed_key, spelling.values())
+            if key not in idle and re.search("[\ud800-\udfff]", str(value)):
+                raise InputError("this is not UTF-8 text. Save the file as UTF-8")
             if key in idle and "\n" in str(value) and not value.startswith("{"):
                 raise InputError("an indented line continues the value above it. Remove the indentation")
             if str(value).lower() in ("", "none"):
@@ -127,6 +132,8 @@ def typed_sections(text: str, source: Path) -> dict[str, dict[str, str]]:
     """The values in the `text` of an ini file as typed, by section and key."""
     if "\0" in text:
         raise InputError(f"{source}: this is not UTF-8 text. Save it as UTF-8")
+    if len(text) > _MOST_CHARACTERS:
+        raise InputError(f"{source}: an ini file has at most {_MOST_CHARACTERS} characters. Is this a file of data?")
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), default_section="\0")
     try:
         parser.read_string(text, str(source))
@@ -147,9 +154,10 @@ def parse_ini(text: str, source: Path = Path("<text>")) -> RunConfig:
 
 
 def read_text(path: str | Path) -> str:
-    """The text of the ini file at `path`."""
+    """The text of the ini file at `path`, or as much of it as shows that it is too long."""
     try:
-        return Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
+        with Path(path).open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            return file.read(_MOST_CHARACTERS + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of an ini file") from None
 

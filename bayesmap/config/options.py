@@ -11,8 +11,8 @@ from bayesmap.errors import unknown
 MOST_SAMPLES = 100_000_000
 """In each channel of a series: twelve years at 0.25 Hz."""
 
-MOST_BINS = 20_000_000
-"""Segments times frequencies, over the number of detectors or, in a fit, over its square."""
+MOST_BINS = 40_000_000
+"""Segments times frequencies, over the number of detectors or, in a fit, over its square: twelve years to 0.1 Hz."""
 
 MOST_DRAWS = 1_000_000
 """Of each chain."""
@@ -62,7 +62,7 @@ class Params(Section):
     fmin: Number | None = option(None, "Lower end of the analysed band [Hz], inclusive. Required.", ge=1e-5)
     fmax: Number | None = option(None, "Upper end of the band [Hz], inclusive. Required.", gt=0, le=0.5)
     duration: Number | None = option(
-        None, "Length of the data [s]. A simulation needs it; it may shorten a file.", gt=0
+        None, "Length of the data [s]. A simulation needs it; it may shorten a file.", gt=0, le=1e10
     )
     seglen: Number = option(1e5, "Length of a segment [s]. Frequencies are multiples of its inverse.", gt=0, le=1e7)
     fs: Number | None = option(None, "Sampling rate [Hz]: 0.25, or that of the file.", gt=0, le=100)

@@ -4,13 +4,23 @@ import ast
 import cmath
 import math
 import operator
+import re
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from bayesmap.errors import InputError, unknown
 
 _MOST_CHARACTERS = 1_000_000
+_MOST_DEPTH = 100  # of brackets and operations within each other
+_TOO_DEEP = f"the value is nested more than {_MOST_DEPTH} deep, in brackets or operations. Simplify it"
+
+_TYPOGRAPHY = str.maketrans(
+    dict.fromkeys("\u00a0\u2002\u2003\u2007\u2009\u202f", " ")
+    | dict.fromkeys("\u200b\ufeff", "")
+    | {"−": "-", "–": "-", "‘": "'", "’": "'", "“": '"', "”": '"'}
+)
 
 _CONSTANTS = {"pi": math.pi, "e": math.e, "none": None, "true": True, "false": False}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -59,9 +69,9 @@ def _dictionary(keys: list[Any], values: list[ast.expr]) -> dict[str, Any]:
     if not all(isinstance(key, ast.Constant) and isinstance(key.value, str) for key in keys):
         raise InputError("the keys of a dictionary must be names in quotes, as in {'alpha': 2/3}")
     names = [key.value.strip() for key in keys]
-    lower = [name.lower() for name in names]
-    if len(set(lower)) < len(lower):
-        raise InputError(f"'{next(name for name in names if lower.count(name.lower()) > 1)}' is given twice")
+    counts = Counter(name.lower() for name in names)
+    if twice := [name for name in names if counts[name.lower()] > 1]:
+        raise InputError(f"'{twice[0]}' is given twice")
     return {name: _value(value) for name, value in zip(names, values, strict=True)}
 
 
@@ -92,22 +102,40 @@ def _value(node: ast.expr) -> Any:
     return _CONSTANTS[_name(node)]
 
 
+def _as_meant(text: str) -> str:
+    """`text` without the typography of a PDF or a web page, except within quotes, or quotes around a dictionary."""
+    if whole := re.fullmatch(r"""(['"])(\{.*\})\1""", text, re.DOTALL):
+        text = whole[2]
+    return re.sub(r"""('[^']*'|"[^"]*")|[^\0-\x7f]""", lambda part: part[1] or part[0].translate(_TYPOGRAPHY), text)
+
+
+def _shallow(tree: ast.expr) -> ast.expr:
+    level = [tree]
+    for _ in range(_MOST_DEPTH + 1):
+        level = [child for node in level for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+    if level:
+        raise InputError(_TOO_DEEP)
+    return tree
+
+
 def _parse(text: str, read: Callable[[ast.expr], Any]) -> Any:
     if len(text) > _MOST_CHARACTERS:
         raise InputError(f"the value is longer than {_MOST_CHARACTERS} characters")
     try:
         with warnings.catch_warnings(action="ignore"):
-            return read(ast.parse(f"({text}\n)", mode="eval").body)
+            return read(_shallow(ast.parse(f"({_as_meant(text)}\n)", mode="eval").body))
     except InputError:
         raise
     except SyntaxError as error:
+        if "too many nested" in error.msg:
+            raise InputError(_TOO_DEEP) from None
         reason = error.msg.partition(". Perhaps")[0].partition(" opening parenthesis")[0]
         advice = "Check the brackets, commas and plain quotes, and give numbers without units"
         raise InputError(f"this cannot be read ({reason}). {advice}") from None
     except (ArithmeticError, TypeError, ValueError) as error:
         raise InputError(f"this cannot be calculated ({error.args[-1]})") from None
     except (RecursionError, MemoryError):
-        raise InputError("the value is nested too deeply") from None
+        raise InputError(_TOO_DEEP) from None
 
 
 def parse_value(text: str) -> Any:
