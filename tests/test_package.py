@@ -14,7 +14,7 @@ from bayesmap.config.ini import read_ini
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
-BASICS = {"arrays", "errors", "parallel"}
+BASICS = {"arrays", "errors", "parallel", "stopping"}
 PHYSICS = {"sphere", "instrument", "data", "models"}
 RESULTS = PHYSICS | {"inference", "mapmaking"}
 MAY_IMPORT = {
