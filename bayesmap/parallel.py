@@ -16,6 +16,11 @@ _MOST_THREADS = 8  # each holds a piece in memory
 _libraries = cache(ThreadpoolController)
 
 
+def slices(size: int, step: int) -> list[slice]:
+    """Consecutive pieces of `step` items, of which the last ends at `size`."""
+    return [slice(at, min(at + step, size)) for at in range(0, size, step)]
+
+
 def in_parallel(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """`function` of each of the `items`, in their order. Only a few results wait in memory."""
     threads, pending = min(_MOST_THREADS, os.cpu_count() or 1), deque[Future[_Result]]()

@@ -13,6 +13,7 @@ from bayesmap.data.series import TimeSeries, runs_between
 from bayesmap.errors import InputError
 from bayesmap.instrument import LISA, TDI, Detector
 from bayesmap.instrument.tdi import Units
+from bayesmap.parallel import slices
 
 BLOCK = 2**17
 """Samples that are handled at a time."""
@@ -22,10 +23,6 @@ _LEAST_SHARE = 0.01  # of the samples from the first time to the last must have 
 
 Rows = Callable[[slice], np.ndarray]
 """Reads some rows of a table, as a new array of floats whose last axis runs over them."""
-
-
-def _slices(size: int) -> list[slice]:
-    return [slice(at, min(at + BLOCK, size)) for at in range(0, size, BLOCK)]
 
 
 def _uneven(times: np.ndarray, worst: int, step: float) -> InputError:
@@ -59,14 +56,14 @@ class Recording:
     @classmethod
     def regular(cls, start: float, fs: float, size: int, rows: Rows) -> Self:
         """Of a table of the three channels that has a row for each sample."""
-        return cls(start, fs, size, lambda: map(rows, _slices(size)))
+        return cls(start, fs, size, lambda: map(rows, slices(size, BLOCK)))
 
     @classmethod
     def timed(cls, count: int, rows: Rows) -> Self:
         """Of a table of the time and the three channels, with `count` rows. Those that it skips are gaps."""
 
-        def tables(slices: list[slice]) -> Iterator[np.ndarray]:
-            for part in slices:
+        def tables(parts: list[slice]) -> Iterator[np.ndarray]:
+            for part in parts:
                 table = rows(part)
                 if (timeless := ~np.isfinite(table[0])).any():
                     if (wrong := timeless & ~np.isnan(table).all(axis=0)).any():
@@ -76,10 +73,10 @@ class Recording:
                 if table.size:
                     yield table
 
-        early = np.concatenate([[], *(table[0] for table in islice(tables(_slices(count)), 16))])
+        early = np.concatenate([[], *(table[0] for table in islice(tables(slices(count, BLOCK)), 16))])
         if len(early) < 2:
             raise InputError("it has fewer than two samples")
-        start, end, usual = early[0], next(tables(_slices(count)[::-1]))[0, -1], _step(early)
+        start, end, usual = early[0], next(tables(slices(count, BLOCK)[::-1]))[0, -1], _step(early)
         size = round((end - start) / usual) + 1
         if not 1 < size < count / _LEAST_SHARE:
             raise InputError(
@@ -90,7 +87,7 @@ class Recording:
 
         def read() -> Iterator[np.ndarray]:
             done, previous = 0, start - step
-            for table in tables(_slices(count)):
+            for table in tables(slices(count, BLOCK)):
                 exact = (table[0] - start) / step
                 places = np.rint(exact).astype(int)
                 if np.abs(exact - places).max() > _JITTER or np.diff(places, prepend=done - 1).min() < 1:

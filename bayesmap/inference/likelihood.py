@@ -14,6 +14,7 @@ from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.hermitian import pack, trace_and_logdet
 from bayesmap.models.components import Covariance
 from bayesmap.models.model import Model
+from bayesmap.parallel import slices
 
 
 @pytree
@@ -38,8 +39,7 @@ class Whittle:
 
 def row_blocks(weights: np.ndarray) -> list[slice]:
     """Slices of the times of `weights` (time, freq), each with a few thousand bins, which then stay in the cache."""
-    step = max(1, 4096 // weights.shape[1])
-    return [slice(at, at + step) for at in range(0, len(weights), step)]
+    return slices(len(weights), max(1, 4096 // weights.shape[1]))
 
 
 @jit

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from bayesmap.inference.posterior import Posterior
 from bayesmap.models import Background, FittedPoint, Model
+from bayesmap.parallel import slices
 from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import angles, separation
 from bayesmap.sphere.harmonics import real_harmonics
@@ -109,7 +110,7 @@ class SkyPosterior:
         draws = slice(max(1000, _VALUES_FOR_MAPS // size // (1 if self.is_free else 8)))
         shapes, amplitudes = self._shapes[draws], self._amplitudes[draws]
         step = max(1, _VALUES_AT_ONCE // len(shapes))
-        chunks = [slice(at, at + step) for at in range(0, size, step)]
+        chunks = slices(size, step)
         blocks: Iterable[np.ndarray] = (amplitudes * sky.maps(shapes, fine, chunk) for chunk in chunks)
         if nside < fine:
             owners = healpix.pixel_of(nside, healpix.pixel_directions(fine))

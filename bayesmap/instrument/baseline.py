@@ -18,6 +18,7 @@ from bayesmap.instrument.interpolation import chebyshev_nodes, wave_degree
 from bayesmap.instrument.network import Epochs, folded, stretches, with_spin_nodes
 from bayesmap.instrument.response import antenna_patterns, phasor
 from bayesmap.instrument.tdi import bare_mixing, spun
+from bayesmap.parallel import slices
 
 _BAND_PHASE, _PANEL_PHASE = 37, 60  # [rad] from the middle of a patch to its edge, at most
 _ECHO = 1 + 3**-0.5  # the longest delay in a pattern, in arms: half a round trip, and a spoke
@@ -92,7 +93,7 @@ class Baseline:
             mixing = bare_mixing(detector.arm_phase(few))
             patterns = np.empty((3, 2, len(spokes), len(freqs), len(directions)), complex)
             step = 1 + _VALUES_AT_ONCE // (len(few) * len(directions))
-            for own in (slice(at, at + step) for at in range(0, len(spokes), step)):
+            for own in slices(len(spokes), step):
                 part = antenna_patterns(mixing, spokes[own], few, directions).transpose(2, 3, 0, 1, 4)
                 part = spun(part, -rate * clock[first[own], None, None]) if rate else part
                 np.matmul(to_freqs.T, (part.conj() / 2 if k else part).view(float), out=patterns[:, :, own].view(float))

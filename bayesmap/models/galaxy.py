@@ -17,6 +17,7 @@ from bayesmap.errors import InputError
 from bayesmap.models.parameters import Parameter
 from bayesmap.models.priors import Uniform
 from bayesmap.models.skies import FixedSky, Sky
+from bayesmap.parallel import slices
 from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import angles, to_ecliptic
 from bayesmap.sphere.harmonics import MONOPOLE, degrees_and_orders, latitude_factors, longitude_factors
@@ -143,8 +144,7 @@ class Galaxy(FixedSky):
         return self._family.multipoles(lmax)[0]
 
     def power(self, nside: int) -> np.ndarray:
-        starts = range(0, healpix.n_pixels(nside), step := 2**18)
-        return np.concatenate([self._family.maps(nside, slice(at, at + step))[0] for at in starts])
+        return np.concatenate([self._family.maps(nside, part)[0] for part in slices(healpix.n_pixels(nside), 2**18)])
 
     def root(self, lmax: int) -> np.ndarray:
         return self._family.multipoles(lmax, 0.5)[0]

@@ -24,7 +24,7 @@ from bayesmap.instrument.network import Epochs, Network, channels
 from bayesmap.instrument.response import SkyResponse, band_limit, sky_response
 from bayesmap.instrument.tdi import TDI, XYZ, spun
 from bayesmap.models import Background, Component, InstrumentNoise, Model, Sky
-from bayesmap.parallel import in_parallel
+from bayesmap.parallel import in_parallel, slices
 from bayesmap.simulation.gaps import Gaps, observing
 from bayesmap.simulation.joint import JointDraws, amplitude_scales, refuse_unless_fixed, sky_tables
 
@@ -44,8 +44,8 @@ def _complex_normal(rng: np.random.Generator, *shape: int) -> np.ndarray:
     return rng.standard_normal((*shape, 2)).view(complex)[..., 0] * np.sqrt(0.5)
 
 
-def _chunks(size: int, step: int = 4096) -> Iterator[slice]:
-    return (slice(at, at + step) for at in range(0, size, step))
+def _chunks(size: int) -> list[slice]:
+    return slices(size, 4096)
 
 
 def _noise_amplitudes(
@@ -159,7 +159,7 @@ def _together(injection: Model, tdi: TDI, start: float, size: int, fs: float, se
         if rate := detector.orbit.spin_rate:
             for chunk in _chunks(size):
                 own[:, chunk] = spun(own[:, chunk], rate * (start + np.arange(*chunk.indices(size)) / fs))
-        amplitudes, chunks = fft.rfft(own, workers=-1), list(_chunks(len(freqs)))
+        amplitudes, chunks = fft.rfft(own, workers=-1), _chunks(len(freqs))
         scales = in_parallel(partial(amplitude_scales, injection, alone), (freqs[chunk] for chunk in chunks))
         for chunk, scale in zip(chunks, scales, strict=True):
             amplitudes[:, chunk] *= scale.T * np.sqrt(2 / (size * fs))
