@@ -47,7 +47,7 @@ def start(command, most_bytes=None):
         if most_bytes is not None:
             resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
 
-    arguments = [sys.executable, "-m", "bayesmap", *command.split()]
+    arguments = [sys.executable, *["-B"] * bool(most_bytes), "-m", "bayesmap", *command.split()]  # no cut-off bytecode
     return subprocess.Popen(
         arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, process_group=0, preexec_fn=limit
     )
@@ -120,4 +120,6 @@ def main(trials, names):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or CASES)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+        main(int(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or CASES)

@@ -157,6 +157,11 @@ MISTAKES = [
     ({"priors__noise.log_Np": "1e-44, 1e-39"}, ["looks linear", "log10(1e-44)"]),
     ({"params__fixedvals": {"noise": {"log_Np": 9e-42}}}, ["looks linear"]),
     ({"run_params__out_dir": "run.ini/out"}, ["Choose a folder"]),
+    ({"run_params__out_dir": "~runs-of-mine/a"}, ["nobody's home folder"]),
+    ({"run_params__out_dir": "a" * 300}, ["so long a name"]),
+    ({"inj__gaps": {"length": 1, "every": 1e30}}, ["give seconds"]),
+    ({"params__fref": 1e-300}, ["[params] fref"]),
+    (injecting("sph", blms=[1e-320, 1, 1]), ["is not zero"]),
     ({"priors__noise.logNp": "-44, -39"}, ["'noise.log_Np'"]),
     ({"priors__noise.log_Np": "gauss(0, 1)"}, ["unknown distribution"]),
 ]

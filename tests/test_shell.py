@@ -159,7 +159,8 @@ def files_of_at_most(size):
         ("data_format1.h5", read_series, lambda path, series: write_series(path, [series], {})),
     ],
 )
-def test_a_full_disk_is_named_and_leaves_the_old_file(tmp_path, name, read, write):
+def test_a_full_disk_is_named_and_leaves_the_old_file(tmp_path, monkeypatch, name, read, write):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     contents = read(path := Path(shutil.copy(DATA / name, tmp_path)))
     with pytest.raises(OSError, match=f"{name} could not be written") as caught, files_of_at_most(10_000):
         write(path, contents)
@@ -177,6 +178,11 @@ def test_a_map_that_was_stopped_starts_again_or_is_finished_by_post(ini, cli, mo
             assert cli("map", ini(**NETWORK))[0] == 130
     status, _, error = cli("map", "run.ini")
     assert status == 2 and "bayesmap post out" in error
+
+
+def test_a_map_assumes_no_slope_that_its_stored_settings_would_refuse(ini, cli):
+    status, _, error = cli("map", ini(**NETWORK, inj__truevals={"powerlaw_isgwb": {"alpha": 11, "omega0": 1e-12}}))
+    assert status == 2 and "[map] alpha" in error
 
 
 def test_a_forecast_replaces_a_stopped_one_but_not_a_quicker_twin(ini, cli, monkeypatch):

@@ -12,6 +12,7 @@ from bayesmap.config.values import parse_value
 from bayesmap.errors import InputError, unknown
 from bayesmap.instrument import DETECTORS, Detector, Geocentric, Heliocentric, Network, Orbit
 from bayesmap.instrument.orbits import EARTH_LONGITUDE
+from bayesmap.io.reading import expanded
 from bayesmap.io.skymaps import read_sky
 from bayesmap.models.names import Values
 
@@ -119,4 +120,4 @@ def data_files(config: RunConfig) -> list[Path]:
         files = [file for file in (files if isinstance(files, list) else [files]) if file and isinstance(file, str)]
         if not files or (1 < len(names) != len(files) and (len(files) != 1 or re.search(r"\.\w+[\s+]", text))):
             raise InputError(f"give one file for each of {', '.join(names)}, in that order and separated by commas")
-    return [Path(file).expanduser() for file in files] * max(1, len(names) // len(files))
+        return [expanded(file) for file in files] * max(1, len(names) // len(files))

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable
 from configparser import ConfigParser
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainSerializer
 
 from bayesmap.config.values import parse_value
 from bayesmap.errors import InputError, unknown
+from bayesmap.io.reading import expanded
 
 
 def _from_text(read: Callable[[str], Any]) -> BeforeValidator:
@@ -40,7 +40,7 @@ def _switch(text: str) -> bool:
 
 
 def _path(text: str) -> str:
-    return str(Path(_text(text)).expanduser())
+    return str(expanded(_text(text)))
 
 
 def _files(text: str) -> str:

@@ -57,6 +57,6 @@ def simulated_gaps(config: RunConfig) -> Gaps | None:
             raise unknown("property", key, ("length", "every"))
         length, every = given.get("length"), given.get("every")
         numbers: list = [length, *(every if isinstance(every, list) else [every, every])]
-        if len(numbers) != 3 or not all(isinstance(number, int | float) for number in numbers):
+        if len(numbers) != 3 or not all(isinstance(number, int | float) and number < 1e12 for number in numbers):
             raise InputError("give seconds, as in {'length': 7 * 3600, 'every': (10 * 86400, 15 * 86400)}")
         return Gaps(numbers[0], (numbers[1], numbers[2]))

@@ -64,12 +64,12 @@ class Params(Section):
     duration: Number | None = option(
         None, "Length of the data [s]. A simulation needs it; it may shorten a file.", gt=0, le=1e10
     )
-    seglen: Number = option(1e5, "Length of a segment [s]. Frequencies are multiples of its inverse.", gt=0, le=1e7)
+    seglen: Number = option(1e5, "Length of a segment [s]. Frequencies are multiples of its inverse.", ge=1, le=1e7)
     fs: Number | None = option(None, "Sampling rate [Hz]: 0.25, or that of the file.", gt=0, le=100)
     tstart: Number | None = option(
         None, "Orbit time of the first sample [s]: 0. A file's own start replaces 0.", ge=-1e11, le=1e11
     )
-    fref: Number = option(1e-3, "Frequency [Hz] at which `omega0` is defined.", gt=0)
+    fref: Number = option(1e-3, "Frequency [Hz] at which `omega0` is defined.", ge=1e-20, le=1e6)
     model: Names | None = option(None, "The fitted components, joined by `+`. `run` needs it.")
     fixedvals: Table = option({}, "`{component: {parameter: value}}`: parameters held fixed, and a `hotpixel`'s place.")
     alias: Table = option({}, "`{model component: injected component}`, to say whose true values apply.")
@@ -126,7 +126,8 @@ class Inj(Section):
     snr: Number | None = option(
         None,
         "Scale all backgrounds to this [ratio](network.md#signal-to-noise-ratios). A lone one needs no `omega0`.",
-        gt=0,
+        ge=1e-30,
+        le=1e30,
     )
     inj_only: Switch = option(False, "Make `run` stop after the simulation, like `simulate`.")
     load_inj: Switch | None = option(

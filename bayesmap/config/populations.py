@@ -1,7 +1,6 @@
 """From the keys that name catalogues and tables to their spectra and skies."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from bayesmap.config.ini import Arrays, RunConfig
 from bayesmap.errors import InputError
 from bayesmap.instrument import YEAR
 from bayesmap.io.catalogue import read_catalogue
+from bayesmap.io.reading import expanded
 from bayesmap.io.skymaps import read_sky
 from bayesmap.io.spectrum import read_spectrum
 from bayesmap.models.names import Values
@@ -55,7 +55,7 @@ def tabulated_spectrum(config: RunConfig, values: Values) -> Tabulated:
     path, columns = _path(values, "table", "a text file with the columns f and omega"), _names(values, "columns")
 
     def read() -> Arrays:
-        spectrum = read_spectrum(Path(path).expanduser(), columns)
+        spectrum = read_spectrum(expanded(path), columns)
         return spectrum.freqs, spectrum.table
 
     spectrum = Tabulated(*config.table(f"spectrum {json.dumps([path, columns])}", read))
@@ -125,7 +125,7 @@ def population_of(config: RunConfig, name: str) -> Population:
 
     def read() -> Arrays:
         detectors = [detector_named(each, known_detectors(config)) for each in params.detectors.split("+")]
-        made = population(read_catalogue(Path(path).expanduser(), **layout), detectors=detectors, **selection)
+        made = population(read_catalogue(expanded(path), **layout), detectors=detectors, **selection)
         return made.spectrum.freqs, made.spectrum.table, made.sky.pixels, np.array([made.binaries, made.resolved])
 
     key = json.dumps([path, layout, selection, params.detectors, repr(params.triangles)])

@@ -14,6 +14,7 @@ from bayesmap.config.detectors import data_files
 from bayesmap.config.ini import RunConfig, Settings, config_from, parse_ini, read_text, typed_sections
 from bayesmap.config.values import parse_call, parse_value
 from bayesmap.errors import InputError, unknown
+from bayesmap.io.reading import expanded
 from bayesmap.io.rows import read_rows
 
 MOST_RUNS = 10_000
@@ -27,7 +28,7 @@ _SEED = Key("run_params", "seed")
 
 def derived_seed(seed: int, identity: str) -> int:
     """A seed that depends only on `seed` and `identity`. It is short enough to pass through a spreadsheet."""
-    return int.from_bytes(hashlib.sha256(f"{seed}/{identity}".encode()).digest()[:6])
+    return int.from_bytes(hashlib.sha256(f"{seed}/{identity}".encode(errors="surrogatepass")).digest()[:6])
 
 
 @contextmanager
@@ -96,7 +97,8 @@ def _files(config: RunConfig) -> dict[Key, str]:
         keys += [Key(section, name, (component.lower(), entry)) for component in components for entry in FILE_ENTRIES]
     for key in keys:
         if isinstance(path := value_in(config, key), str):
-            files[key] = str(Path(path).expanduser().absolute())
+            with config.blame(key.section, key.name):
+                files[key] = str(expanded(path).absolute())
     return files
 
 
@@ -206,7 +208,7 @@ def read_sweep(path: str | Path) -> Sweep:
     with _at(f"{source}: [sweep]"):
         if others := [key for key in own if key not in ("base", "table")]:
             raise unknown("key", others[0], ("base", "table"))
-    files = {key: source.parent / Path(text.strip("'\"")).expanduser() for key, text in own.items() if text}
+        files = {key: source.parent / expanded(text.strip("'\"")) for key, text in own.items() if text}
     if "base" in files:
         with _at(f"{source}: [sweep] base"):
             if is_sweep(files["base"]):

@@ -7,6 +7,16 @@ from pathlib import Path
 from bayesmap.errors import InputError
 
 
+def expanded(path: str | Path) -> Path:
+    """A `path` as it was typed, with the home folder in place of ``~``."""
+    if any(len(name.encode(errors="replace")) > 255 for name in Path(path).parts):
+        raise InputError("no file or folder can have so long a name. Shorten it")
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise InputError(f"{Path(path).parts[0]} is nobody's home folder. For your own, start with ~/") from None
+
+
 @contextmanager
 def reading(path: Path, named: bool = False) -> Iterator[None]:
     """A context in which a file that cannot be read raises an `InputError`. If `named`, all begin with the `path`."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.io.atomic import atomically
+from bayesmap.io.reading import expanded
 from bayesmap.models.skies import PixelSky
 from bayesmap.sphere.frames import to_ecliptic
 
@@ -21,7 +22,7 @@ def read_map(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
 
     A map that names no frame is ecliptic, and unseen pixels are zero.
     """
-    path = Path(path).expanduser()
+    path = expanded(path)
     if not path.is_file():
         raise InputError(f"the file {path} does not exist")
     if path.suffix == ".h5":

@@ -116,7 +116,8 @@ def squared_sky(values: Values) -> SquaredSky:
     """The sky with the complex ``blms``, in healpy's order."""
     if (blms := values.get("blms")) is None:
         raise values.missing("blms, the complex b_lm in healpy's order: b00, b10, ..., b11, b21, ...")
-    if not (isinstance(blms, list) and all(isinstance(x, int | float | complex) for x in blms) and blms and blms[0]):
+    are_numbers = isinstance(blms, list) and blms and all(isinstance(x, int | float | complex) for x in blms)
+    if not are_numbers or abs(blms[0]) <= 1e-30 * max(map(abs, blms)):
         raise InputError("blms must be a list of numbers whose first, b00, is not zero")
     return SquaredSky(from_complex(blms) / blms[0].real)
 

@@ -74,6 +74,9 @@ def with_map_defaults(data: Data) -> Data:
     defaults = {"basis": "harmonic", "lmax": lmax, "regularisation": "truncate", "realisations": 1}
     defaults["alpha"] = slopes[0] if len(set(slopes)) == 1 and slopes[0] is not None else _ALPHA
     if config.map.alpha is None:
+        with config.blame("map", "alpha"):
+            if abs(defaults["alpha"]) > 10:  # type: ignore[arg-type]
+                raise InputError("the injected slope is too steep to assume. Give one from -10 to 10")
         data.notes.append(f"[map] alpha is not given, so the map assumes {defaults['alpha']:.4g}")
     if config.map.lmax is None and config.params.lmax:
         data.notes.append(f"[map] lmax is not given, so it is {lmax}. [params] lmax is that of a fit")
