@@ -27,6 +27,7 @@ from bayesmap.io.result import read_result, write_result
 from bayesmap.io.series import read_series, write_series
 from bayesmap.pipeline import forecast, mapping
 from bayesmap.pipeline.inputs import resolve_problem
+from bayesmap.process import tuned
 from tests import study_fuzz
 from tests.conftest import small_run
 from tests.study_failures import DATA, NETWORK, NOISE
@@ -40,6 +41,16 @@ from tests.study_failures import DATA, NETWORK, NOISE
         ({"params__duration": 2e10}, "10000000000"),
         ({"params__duration": 3e9}, "100000000"),
         ({"params__duration": 2e9, "params__fmax": 0.024}, "40000000"),
+        (
+            NETWORK
+            | {
+                "params__duration": 1e10,
+                "params__seglen": 10,
+                "params__fmin": 0.1,
+                "params__fmax": 0.101,
+            },
+            "40000000",
+        ),
         ({"params__model": "+".join(f"powerlaw_isgwb-{k}" for k in range(30_000))}, "16"),
         ({"params__fmin": "[" * 101 + "1" + "]" * 101}, "100"),
         ({"params__fmin": "(" * 999}, "100"),
@@ -53,7 +64,7 @@ def test_past_a_stated_limit_is_refused_at_once(ini, cli, changes, limit):
         (DATA.parents[1] / "docs/ini.md").read_text(encoding="utf-8").partition("## Limits")[2].partition("\n## ")[0]
     )
     name, began = ini(**changes), time.process_time()
-    status, _, error = cli("run", name)
+    status, _, error = cli("check", name)
     assert status == 2 and limit in error.split(": ")[-1].replace(".", " ").split() and time.process_time() - began < 3
     assert f" {int(limit):,} " in stated and not Path("out").exists()
 
@@ -166,6 +177,19 @@ def test_a_full_disk_is_named_and_leaves_the_old_file(tmp_path, monkeypatch, nam
         write(path, contents)
     assert caught.value.errno == errno.EFBIG
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == (DATA / name).read_bytes()
+
+
+def test_a_cut_off_compilation_does_not_block_the_cache(tmp_path, monkeypatch):
+    from jax._src.lru_cache import LRUCache
+
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr("os.environ", {})
+    (cache := LRUCache(str(tmp_path / "jax"), max_size=10**6)).put("whole", b"1")
+    with pytest.raises(OSError), files_of_at_most(10_000):
+        cache.put("cut", bytes(20_000))
+    with tuned():
+        cache.put("next", b"2")
+    assert [cache.get(key) for key in ("whole", "cut", "next")] == [b"1", None, b"2"]
 
 
 def test_a_map_that_was_stopped_starts_again_or_is_finished_by_post(ini, cli, monkeypatch):

@@ -73,7 +73,7 @@ class Data:
         network = Network.of(build_detectors(self.config), self.tdi)
         start, duration, seglen, fmin, fmax = self._required(*_PERIOD, *_BAND)
         with self.config.blame("params"):
-            if (bins := duration * (fmax - fmin)) > 2 * MOST_BINS:  # before they are laid out
+            if (bins := duration * max(fmax - fmin, 1 / seglen)) > 2 * MOST_BINS:  # before they are laid out
                 raise InputError(
                     f"there would be {bins:.2g} bins, and the limit is {MOST_BINS}. Lower fmax or duration"
                 )
