@@ -29,10 +29,12 @@ def _config(path: str) -> Any:
 
 
 def _report(summary: dict[str, Any], folder: str) -> int:
+    from bayesmap.io.report import report_path
     from bayesmap.pipeline.map_products import describe_maps
     from bayesmap.pipeline.summary import describe
 
-    print(f"{(describe_maps if 'maps' in summary else describe)(summary)}\nThe files are in {folder}")
+    print((describe_maps if "maps" in summary else describe)(summary))
+    print(f"The report is in {report_path(Path(folder), 'run')}\nThe files are in {folder}")
     return SUCCESS if summary["diagnostics"]["converged"] else NOT_CONVERGED
 
 
@@ -134,8 +136,10 @@ def _metrics(arguments: argparse.Namespace) -> int:
 def _compare(arguments: argparse.Namespace) -> int:
     from bayesmap.pipeline.compare import compare, describe_comparison
 
-    comparison = compare(arguments.run_dirs, arguments.figure)
-    words = f"{describe_comparison(comparison)}\nThe figure is {arguments.figure}"
+    comparison = compare(arguments.run_dirs, arguments.figure, arguments.report or Path(arguments.figure).parent)
+    words = (
+        f"{describe_comparison(comparison)}\nThe report is in {comparison['report']}\nThe figure is {arguments.figure}"
+    )
     print(json.dumps(comparison, indent=1) if arguments.json else words)
     return SUCCESS if all(run["converged"] for run in comparison["runs"]) else NOT_CONVERGED
 
@@ -155,12 +159,14 @@ def _sweep(arguments: argparse.Namespace) -> int:
     from bayesmap.pipeline.cluster import Cluster
 
     design, cluster = read_sweep(arguments.file), Cluster(arguments.scheduler, arguments.workers)
+    from bayesmap.io.report import report_path
     from bayesmap.pipeline.batch import CONVERGED, FAILED
     from bayesmap.pipeline.sweep import TABLE, describe_sweep, sweep
 
     with _resumable(arguments):
         rows = sweep(design, cluster, arguments.overwrite)
-    print(f"{describe_sweep(rows)}\nThe table is {Path(design.base.run_params.out_dir or '', TABLE)}")
+    folder = Path(design.base.run_params.out_dir or "")
+    print(f"{describe_sweep(rows)}\nThe report is in {report_path(folder, 'sweep')}\nThe table is {folder / TABLE}")
     statuses = {row["status"] for row in rows}
     return FAILURE if FAILED in statuses else SUCCESS if statuses == {CONVERGED} else NOT_CONVERGED
 
@@ -209,6 +215,7 @@ def _parser() -> argparse.ArgumentParser:
     metrics = command(_metrics, "path", "RUN_DIR_OR_MAP.fits", "the resolution metrics SP and TP")
     compare = command(_compare, "run_dirs", "RUN_DIR", "Bayes factors and overlaid posteriors", nargs="+")
     compare.add_argument("--figure", default="compare.png", metavar="FILE", help="its path (default: compare.png)")
+    compare.add_argument("--report", metavar="FILE.html", help="its path (default: report.html beside the figure)")
     for own in (metrics, compare):
         own.add_argument("--json", action="store_true", help="print JSON")
     sweep = command(_sweep, "file", "FILE", "make many runs on Dask, and collect them in one table")

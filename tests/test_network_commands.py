@@ -20,6 +20,7 @@ from bayesmap.io.series import read_series
 from bayesmap.sphere.frames import separation, unit_vector
 from tests import outside
 from tests.conftest import small_run
+from tests.pages import Read
 
 SOURCE = {"alpha": 2 / 3, "theta": 1.1, "phi": 2.3, "lmax": 2}
 MAP = {
@@ -70,6 +71,9 @@ def test_a_map_writes_its_files_and_post_remakes_them(ini, cli):
         "diagnostics.png",
     }
     assert np.array_equal(healpy.read_map("moved/map.fits", field=None), maps)
+    page = Read("moved/report.html")
+    assert "radiometer: detected" in page.verdict and "No structure is seen" in page.verdict
+    assert set(page.images) == {path.read_bytes() for path in Path("moved").glob("*.png")}
     Path("moved/notes.txt").write_text("mine")
     assert cli("map", ini(**MAP | {"run_params__out_dir": "moved"}), "--overwrite")[0] == 0
     assert not [*Path("moved").glob("*tianqin*"), *Path("moved").glob("*.png")] and Path("moved/notes.txt").exists()

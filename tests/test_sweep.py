@@ -19,6 +19,7 @@ from bayesmap.io.injections import read_injection
 from bayesmap.pipeline.cluster import Backlog, Cluster, Job
 from bayesmap.pipeline.sweep import sweep
 from tests.conftest import small_run
+from tests.pages import Read
 
 ROOT = Path(__file__).parents[1]
 OMEGA = "truevals.powerlaw_isgwb.omega0"
@@ -188,6 +189,9 @@ def test_a_sweep_survives_a_failed_run_and_a_killed_worker_and_restarts(design, 
     assert float(rows["good"]["log_evidence.value"]) == summary["log_evidence"]["value"]
     assert float(rows["good"]["parameters.powerlaw_isgwb.log_omega0.truth"]) == -10
     assert rows["good"]["backgrounds.powerlaw_isgwb.verdict"] == "detected" and rows["good"]["fit.verdict"] == "good"
+    page = Read("out/report.html")
+    assert "1 converged, 1 failed" in page.verdict and rows["bad"]["message"] in page.texts
+    assert "./good/report.html" in page.targets and "powerlaw_isgwb: detected" in Read("out/good/report.html").verdict
     alone = read_ini("out/good/params.ini")
     assert alone.run_params.seed == summary["seed"] and alone.inj.truevals["powerlaw_isgwb"]["omega0"] == 1e-10
 

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from bayesmap import __version__
 from bayesmap.errors import InputError
 from bayesmap.io.atomic import PARTIAL, atomically, write_text
+from bayesmap.io.report import reports_in
 from bayesmap.io.series import read_recipe
 
 MANIFEST, RESULT, CHECKPOINT, DATA, LOG = "run.json", "result.h5", "checkpoint.npz", "data.h5", "run.log"
@@ -90,6 +91,7 @@ class RunFolder:
     def outputs(self) -> list[Path]:
         """The files that a run wrote here, with the manifest last. All other files are the user's."""
         names = [*_OUTPUTS, DATA] if self.simulation() else [*_OUTPUTS]
+        names += [path.name for path in reports_in(self.path, "run")]
         if manifest := self.manifest():
             components = manifest.settings["params"].get("model", "").split("+")
             names += [pattern.format(name) for pattern in _FOR_EACH_SKY for name in components]
@@ -104,9 +106,9 @@ class RunFolder:
                 path.unlink()
 
     def remove_figures(self) -> None:
-        """Remove the figures among the `outputs`."""
+        """Remove the figures among the `outputs`, and the report that shows them."""
         for path in self.outputs():
-            if path.suffix == ".png":
+            if path.suffix in (".png", ".html"):
                 path.unlink()
 
     def write_checkpoint(self, entries: list[np.ndarray]) -> None:

@@ -1,7 +1,8 @@
 """``bayesmap compare``: Bayes factors between fits of the same data, and their posteriors in one figure."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +12,15 @@ from bayesmap.config.components import build_model
 from bayesmap.config.ini import RunConfig
 from bayesmap.errors import InputError
 from bayesmap.io.atomic import write_figure
+from bayesmap.io.report import is_report, report_path, write_report
 from bayesmap.io.result import Result
 from bayesmap.models import Model
-from bayesmap.pipeline.stored import open_run
-from bayesmap.pipeline.summary import FORMAT, Summary
-from bayesmap.pipeline.verdict import fits_poorly
+from bayesmap.pipeline.pages.comparison import INCONCLUSIVE, comparison_page
+from bayesmap.pipeline.pages.parts import picture_of
+from bayesmap.pipeline.sky_summary import position, statistics
+from bayesmap.pipeline.stored import open_run, skies_of
+from bayesmap.pipeline.summary import FORMAT, UNCONVERGED, Summary
+from bayesmap.pipeline.verdict import background_verdicts, fits_poorly
 
 _STRENGTHS = ((5, "very strong"), (3, "strong"), (1, "positive"))  # Kass and Raftery's scale, in ln B
 _KIND = ("detectors", "triangles", "datatype", "tdi_gen")  # they set the unit of ln Z, and the whitening filter
@@ -46,6 +51,18 @@ class _Run:
             name: (self.model.parameters[name].unwrapped(posterior[name], truths.get(name)), truths.get(name))
             for name in self.model.names
             if name not in of_skies
+        }
+
+    def found(self) -> Summary:
+        """The entries of its summary that say what was detected and where, without the costly metrics."""
+        fitted = [sky for sky in skies_of(self.result, self.config)[1] if sky.is_free or sky.positions is not None]
+        return {
+            "backgrounds": background_verdicts(self.result, self.model),
+            "parameters": {name: statistics(draws) for name, (draws, _) in self.draws().items()},
+            "skies": {
+                sky.background.name: {"peak": position(sky.peak), "antipode_probability": sky.antipode_probability}
+                for sky in fitted
+            },
         }
 
 
@@ -84,11 +101,11 @@ def _refuse_other_data(first: _Run, second: _Run) -> None:
 
 
 def _strength(log_factor: float, error: float) -> str:
-    return next((word for least, word in _STRENGTHS if log_factor >= max(least, 2 * error)), "inconclusive")
+    return next((word for least, word in _STRENGTHS if log_factor >= max(least, 2 * error)), INCONCLUSIVE)
 
 
 def _warnings(run: _Run) -> list[str]:
-    unfinished = f"NOT CONVERGED: {run.name} has not converged, so its ln Z is not reliable."
+    unfinished = f"{UNCONVERGED}{run.name} has not converged, so its ln Z is not reliable."
     poor = f"{run.name} fits the data poorly. If it wins, it is only the least wrong of these models."
     return [unfinished] * (not run.result.posterior.converged) + [poor] * fits_poorly(run.result)
 
@@ -111,24 +128,58 @@ def _shared(runs: list[_Run]) -> dict[str, dict[str, tuple[str, np.ndarray, floa
     return {key: entry for key, entry in shared.items() if len(entry) > 1}
 
 
-def _draw(path: Path, runs: list[_Run], ranked: list[Summary]) -> None:
-    from bayesmap.plotting.comparison import comparison_figure
-
-    factors = {
-        entry["run"]: (entry["log_bayes_factor"]["value"], entry["log_bayes_factor"]["error"]) for entry in ranked
-    }
+@contextmanager
+def _writing(what: str, path: str | Path) -> Iterator[None]:
     try:
-        write_figure(path, comparison_figure(factors, _shared(runs)))
+        yield
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"the figure {path} cannot be written ({reason}). Choose another with --figure") from None
+        raise InputError(f"the {what} {path} cannot be written ({reason}). Choose another with --{what}") from None
 
 
-def compare(run_dirs: Sequence[str | Path], figure: str | Path | None = None) -> Summary:
+def _page_path(report: Path) -> Path:
+    if report.is_dir():
+        return report_path(report, "compare")
+    if not report.suffix:
+        raise InputError(f"the report cannot be written, as there is no folder {report}. Check --figure and --report")
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report {report} does not end in .html. Choose another with --report")
+    if is_report(report, "run") or is_report(report, "sweep"):
+        raise InputError(f"{report} is the report of a run or a sweep. Choose another with --report")
+    return report
+
+
+def _write(runs: list[_Run], comparison: Summary) -> None:
+    """The figure and the report that the `comparison` names."""
+    from bayesmap.plotting.comparison import comparison_figure
+
+    factors = {entry["run"]: tuple(entry["log_bayes_factor"].values()) for entry in comparison["runs"]}
+    figure = comparison_figure(factors, shared := _shared(runs))
+    if path := comparison["figure"]:
+        with _writing("figure", path):
+            write_figure(Path(path), figure)
+    if path := comparison["report"]:
+        best = next(run for run in runs if run.name == comparison["best"])
+        page = comparison_page(
+            comparison,
+            best.found(),
+            {key: {name: statistics(draws) for name, (_, draws, _) in own.items()} for key, own in shared.items()},
+            {run.name: run.result.settings for run in runs},
+            picture_of(figure, "The Bayes factors, and the posteriors of the shared parameters"),
+        )
+        with _writing("report", path):
+            write_report(Path(path), page)
+
+
+def compare(
+    run_dirs: Sequence[str | Path], figure: str | Path | None = None, report: str | Path | None = None
+) -> Summary:
     """The runs in `run_dirs`, the best first, each with ln of its Bayes factor against that one.
 
     They must be fits of the same data. With a path for the `figure`, their posteriors are drawn over each other.
+    `report` is the path of an HTML page, or a folder for it.
     """
+    page = None if report is None else str(_page_path(Path(report)))
     distinct = {Path(folder).resolve(): folder for folder in run_dirs}
     if len(distinct) < 2:
         raise InputError("a comparison needs at least two different runs. Give the out_dir of each")
@@ -152,11 +203,13 @@ def compare(run_dirs: Sequence[str | Path], figure: str | Path | None = None) ->
                 "fits_poorly": fits_poorly(run.result),
             }
         )
-    if figure is not None:
-        _draw(Path(figure), runs, ranked)
     warnings = [line for k in order for line in _warnings(runs[k])]
     drawn = None if figure is None else str(figure)
-    return {"format": FORMAT, "best": ranked[0]["run"], "runs": ranked, "warnings": warnings, "figure": drawn}
+    comparison = {"format": FORMAT, "best": ranked[0]["run"], "runs": ranked, "warnings": warnings}
+    comparison |= {"figure": drawn, "report": page}
+    if drawn or page:
+        _write(runs, comparison)
+    return comparison
 
 
 def describe_comparison(comparison: Summary) -> str:

@@ -12,11 +12,13 @@ from bayesmap.instrument import Points
 from bayesmap.io.atomic import write_figure
 from bayesmap.io.folder import RunFolder
 from bayesmap.io.maps import MapResult, tagged
+from bayesmap.io.report import report_path, write_report
 from bayesmap.io.skymaps import write_maps
 from bayesmap.io.tables import write_columns
 from bayesmap.mapmaking import TOTAL, MapEstimate
+from bayesmap.pipeline.pages.maps import map_page
 from bayesmap.pipeline.sky_summary import Summary, position
-from bayesmap.pipeline.summary import FORMAT, write_summary
+from bayesmap.pipeline.summary import FORMAT, describe_good_map, describe_map_biases, measured, write_summary
 from bayesmap.sphere import healpix
 from bayesmap.sphere.frames import separation
 from bayesmap.sphere.harmonics import MONOPOLE, angular_power
@@ -161,8 +163,9 @@ def write_map_products(folder: RunFolder, result: MapResult, config: RunConfig) 
     if config.run_params.figures:
         _draw(out, result, config, estimates, maps, powers)
     summaries = {name: _map_summary(estimates[name], maps[name]) for name in estimates}
-    seconds = result.seconds | {"post": time.perf_counter() - began}
-    return write_summary(out, _summarise(result, config, summaries, powers[TOTAL]), seconds)
+    summary = _summarise(result, config, summaries, powers[TOTAL])
+    write_report(report_path(out, "run"), map_page(out, result.settings, summary))
+    return write_summary(out, summary, result.seconds | {"post": time.perf_counter() - began})
 
 
 def describe_maps(summary: Summary) -> str:
@@ -178,9 +181,6 @@ def describe_maps(summary: Summary) -> str:
         kept, sigmas = f"{each['kept']} / {each['size']}", ", ".join(f"{x:.3g}" for x in each["sigma_max"].values())
         lines.append(f"{name:{width}}  {ratios}  {kept:>11}  {each['condition']['before']:9.2g}  {sigmas}")
 
-    def measured(entry: Summary) -> str:
-        return f"{entry['value']:.4g} +- {entry['error']:.2g}"
-
     def place(entry: Summary) -> str:
         return f"theta = {entry['theta']:.3f}, phi = {entry['phi']:.3f} rad"
 
@@ -193,19 +193,5 @@ def describe_maps(summary: Summary) -> str:
         f"(p = {radiometer['p_value']:.2g}),",
         "  against noise alone: a smooth sky makes a peak too",
     ]
-    if changed := total["size"] - total["kept"]:
-        lines += [
-            f"Regularisation suppresses {changed} of the {total['size']} patterns, so the clean map and C_l are biased."
-        ]
-    if total["variance_inflation"] > 1:
-        lines += [
-            f"A strong signal or changing noise raises the variances, by up to {total['variance_inflation']:.3g} times."
-        ]
-    diagnostics = summary["diagnostics"]
-    return "\n".join(
-        lines
-        + (
-            diagnostics["warnings"]
-            or [f"No structure is seen beyond the basis (p = {diagnostics['fit_p_value']:.2g})."]
-        )
-    )
+    verdict = summary["diagnostics"]["warnings"] or [describe_good_map(summary)]
+    return "\n".join(lines + describe_map_biases(total) + verdict)

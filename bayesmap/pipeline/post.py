@@ -17,11 +17,13 @@ from bayesmap.instrument import TDI
 from bayesmap.io.atomic import write_figure
 from bayesmap.io.folder import RESULT, RunFolder
 from bayesmap.io.maps import MAP_RESULT, read_map_result
+from bayesmap.io.report import report_path, write_report
 from bayesmap.io.result import Result
 from bayesmap.io.skymaps import write_maps
 from bayesmap.io.tables import write_metrics, write_multipoles, write_narrowing, write_table
 from bayesmap.models import Model
 from bayesmap.pipeline.map_products import write_map_products
+from bayesmap.pipeline.pages.fit import fit_page
 from bayesmap.pipeline.source import Data
 from bayesmap.pipeline.stored import open_run, skies_of
 from bayesmap.pipeline.summary import Summary, summarise, write_summary
@@ -102,6 +104,7 @@ def write_products(folder: RunFolder, result: Result, config: RunConfig) -> Summ
     summary = summarise(result, model, skies)
     for name, entry in narrowed.items():
         summary["skies"][name]["narrowing"] = _narrowing_summary(entry)
+    write_report(report_path(out, "run"), fit_page(out, result, summary))
     return write_summary(out, summary, result.seconds | {"post": time.perf_counter() - began})
 
 

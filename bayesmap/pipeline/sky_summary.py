@@ -11,6 +11,8 @@ from bayesmap.sphere.metrics import Resolution, sp_heuristic, tp_heuristic
 
 Summary = dict[str, Any]
 
+METRICS = {"sp": "SP", "tp": "TP", "second_peak": "second peak over first"}
+
 
 def statistics(draws: np.ndarray) -> Summary:
     """The mean, the median, the standard deviation and the 95% interval of `draws` along their first axis."""
@@ -26,7 +28,7 @@ def position(direction: np.ndarray) -> Summary:
 
 def metrics_summary(resolution: Resolution) -> Summary:
     """The statistics of SP, TP and the height of the second peak."""
-    return {name: statistics(getattr(resolution, name)) for name in ("sp", "tp", "second_peak")}
+    return {name: statistics(getattr(resolution, name)) for name in METRICS}
 
 
 def sky_summary(sky: SkyPosterior) -> Summary:
@@ -50,8 +52,8 @@ def sky_summary(sky: SkyPosterior) -> Summary:
     return summary
 
 
-def describe_metrics(sky: Summary) -> list[str]:
-    """Lines of text for an entry of ``skies``."""
+def describe_peak(sky: Summary) -> list[str]:
+    """Lines of text on where an entry of ``skies`` is brightest."""
     lines = [f"peak at theta = {sky['peak']['theta']:.3f}, phi = {sky['peak']['phi']:.3f} rad"]
     if "peak_offset" in sky:
         lines[0] += f", {np.degrees(sky['peak_offset']):.1f} degrees from the true source"
@@ -59,16 +61,27 @@ def describe_metrics(sky: Summary) -> list[str]:
         lines.append(f"95% lies within {np.degrees(sky['radius_95']):.2g} degrees of the peak or its antipode")
     if "antipode_probability" in sky:
         lines.append(f"probability that the peak is at the antipode: {sky['antipode_probability']:.3f}")
-    for key, title in (("sp", "SP"), ("tp", "TP"), ("second_peak", "second peak over first")):
+    return lines
+
+
+def describe_narrowing(sky: Summary) -> list[str]:
+    """A line on the multipoles that the data measure, if the sky is free."""
+    if not (narrowing := sky.get("narrowing")):
+        return []
+    measured, total = narrowing["measured"], sum(2 * l + 1 for l in narrowing["l"])
+    reach = f"up to l = {measured[-1]} (l = {', '.join(map(str, measured))})" if measured else "no multipole"
+    return [
+        f"the data measure {reach} directly, {sum(narrowing['modes']):.1f} of the {total} a_lm in all; "
+        "the rest is positivity and the prior"
+    ]
+
+
+def describe_metrics(sky: Summary) -> list[str]:
+    """Lines of text for an entry of ``skies``."""
+    lines = describe_peak(sky)
+    for key, title in METRICS.items():
         if key in sky:
             line = f"{title} = {sky[key]['mean']:.4g}"
             line += f"  [{sky[key]['q025']:.4g}, {sky[key]['q975']:.4g}]" if sky[key]["std"] else ""
             lines.append(line + (f"  (heuristic {sky[key]['heuristic']:.3g})" if "heuristic" in sky[key] else ""))
-    if narrowing := sky.get("narrowing"):
-        measured, total = narrowing["measured"], sum(2 * l + 1 for l in narrowing["l"])
-        reach = f"up to l = {measured[-1]} (l = {', '.join(map(str, measured))})" if measured else "no multipole"
-        lines.append(
-            f"the data measure {reach} directly, {sum(narrowing['modes']):.1f} of the {total} a_lm in all; "
-            "the rest is positivity and the prior"
-        )
-    return lines
+    return lines + describe_narrowing(sky)

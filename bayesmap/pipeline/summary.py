@@ -14,6 +14,9 @@ from bayesmap.pipeline.verdict import background_verdicts, fit_summary
 
 FORMAT = 1
 
+UNCONVERGED = "NOT CONVERGED: "
+"""The start of every warning about convergence."""
+
 
 def write_summary(folder: Path, summary: Summary, seconds: dict[str, float]) -> Summary:
     """Write the `summary`, with the `seconds` of each stage and their total, and return it."""
@@ -38,10 +41,10 @@ def _warnings(result: Result, model: Model, piled: dict[str, float], fit: Summar
     posterior, warnings = result.posterior, []
     if posterior.shortfalls:
         remedy = "For more draws, raise max_samples and run with --resume" if posterior.chains else "Raise nlive"
-        warnings.append(f"NOT CONVERGED: {'; '.join(posterior.shortfalls)}. {remedy}.")
+        warnings.append(f"{UNCONVERGED}{'; '.join(posterior.shortfalls)}. {remedy}.")
     if posterior.likelihood_error > LIKELIHOOD_TOLERANCE:
         warnings.append(
-            f"NOT CONVERGED: the compressed ln L is off by up to {posterior.likelihood_error:.2g}. "
+            f"{UNCONVERGED}the compressed ln L is off by up to {posterior.likelihood_error:.2g}. "
             "Check that the model describes the data."
         )
     if fit["verdict"] == "poor":
@@ -86,6 +89,35 @@ def summarise(result: Result, model: Model, skies: list[SkyPosterior]) -> Summar
     }
 
 
+def describe_convergence(diagnostics: Summary) -> str:
+    """A sentence for a run that has converged."""
+    rhat = f" and R-hat {diagnostics['rhat']:.3f}" if diagnostics["rhat"] else ""
+    return f"Converged, with {diagnostics['ess']:.0f} effective samples{rhat}."
+
+
+def describe_good_fit(fit: Summary) -> str:
+    """A sentence for a fit that passes its tests."""
+    return f"The model describes the data (p = {fit['p_value']:.2g})."
+
+
+def describe_good_map(summary: Summary) -> str:
+    """A sentence for a map without warnings."""
+    return f"No structure is seen beyond the basis (p = {summary['diagnostics']['fit_p_value']:.2g})."
+
+
+def describe_map_biases(entry: Summary) -> list[str]:
+    """What regularisation and a strong signal do to an entry of ``maps``."""
+    size, changed, inflation = entry["size"], entry["size"] - entry["kept"], entry["variance_inflation"]
+    biased = f"Regularisation suppresses {changed} of the {size} patterns, so the clean map and C_l are biased."
+    raised = f"A strong signal or changing noise raises the variances, by up to {inflation:.3g} times."
+    return [biased] * bool(changed) + [raised] * bool(inflation > 1)
+
+
+def measured(entry: Summary) -> str:
+    """A value with its error."""
+    return f"{entry['value']:.4g} +- {entry['error']:.2g}"
+
+
 def describe(summary: Summary) -> str:
     """The summary for a reader. The b_lm are left to the files."""
     shown = {name: entry for name, entry in summary["parameters"].items() if not entry["of_sky"]}
@@ -106,9 +138,8 @@ def describe(summary: Summary) -> str:
             f"signal-to-noise ratio: {recovered:.4g} recovered" + f", {total:.4g} injected" * (total != recovered)
         ]
     if diagnostics["converged"]:
-        rhat = f" and R-hat {diagnostics['rhat']:.3f}" if diagnostics["rhat"] else ""
-        lines += [f"Converged, with {diagnostics['ess']:.0f} effective samples{rhat}."]
+        lines += [describe_convergence(diagnostics)]
     if summary["fit"]["verdict"] == "good":
-        lines += [f"The model describes the data (p = {summary['fit']['p_value']:.2g})."]
+        lines += [describe_good_fit(summary["fit"])]
     verdicts = [f"{name}: {each['verdict']} ({each['reason']})." for name, each in summary["backgrounds"].items()]
     return "\n".join(line.rstrip() for line in lines + diagnostics["warnings"] + verdicts)

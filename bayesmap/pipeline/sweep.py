@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -16,15 +15,15 @@ from bayesmap.config.ini import RunConfig, Settings, differences
 from bayesmap.config.sweep import Sweep
 from bayesmap.errors import InputError
 from bayesmap.io.folder import CHECKPOINT, RESULT, RunFolder
+from bayesmap.io.report import report_path, write_report
 from bayesmap.io.rows import format_rows, write_rows
 from bayesmap.pipeline.batch import FAILED, PENDING, RECORD, Batch, on_one_core, status_of, with_progress
 from bayesmap.pipeline.claim import folder_of
 from bayesmap.pipeline.cluster import Cluster, Job
 from bayesmap.pipeline.inputs import resolve_problem
+from bayesmap.pipeline.pages.sweep import Row, sweep_page, tally, verdict_columns
 
 TABLE = "sweep.csv"
-
-Row = dict[str, Any]
 
 _PLACE = ("out_dir", "datafile", "Nthreads", "show_progress", "checkpoint", "checkpoint_interval")  # change no file
 
@@ -146,14 +145,15 @@ def sweep(design: Sweep, cluster: Cluster | None = None, overwrite: bool = False
     batch, runs = _plan(design)
     table, by_name = batch.path / TABLE, {run.job.name: run for run in runs}
     with batch.locked():
-        outdated = _outdated(design, runs, overwrite)
+        outdated, page = _outdated(design, runs, overwrite), report_path(batch.path, "sweep")
         rows = {name: run.row(run.summary()) for name, run in by_name.items()}
         jobs = [run.job for run in runs if rows[run.job.name]["status"] == PENDING]
 
-        def save() -> float:
-            """Write the table, and return when that may next be done: a long one must not hold up the workers."""
+        def save(draw: bool = False) -> float:
+            """Write the table and the report, and return when that may next be done without holding up the workers."""
             began = time.monotonic()
             write_rows(table, list(rows.values()), last=["message"])
+            write_report(page, sweep_page(batch.path, design, list(rows.values()), draw))
             return began + 10 * (time.monotonic() - began)
 
         with (cluster or Cluster()).running(jobs) as outcomes, batch.recorded():
@@ -166,18 +166,13 @@ def sweep(design: Sweep, cluster: Cluster | None = None, overwrite: bool = False
                     rows[job.name] = by_name[job.name].row(outcome.value, outcome.error)
                     due = save() if time.monotonic() >= due or len(rows) < 500 else due
             finally:
-                save()
+                save(draw=all(row["status"] != PENDING for row in rows.values()))
     return list(rows.values())
-
-
-def _tally(rows: list[Row], column: str) -> str:
-    return ", ".join(f"{n} {value}" for value, n in Counter(row[column] for row in rows if column in row).items())
 
 
 def describe_sweep(rows: list[Row]) -> str:
     """The outcome of a sweep, for a reader."""
     lines = [f"{row['name']}: {row['status']}. {row['message']}" for row in rows if row["status"] != status_of(True)]
     lines[20:] = ["..."] * (len(lines) > 20)
-    for column in dict.fromkeys(key for row in rows for key in row if key.endswith(".verdict")):
-        lines.append(f"{column.removesuffix('.verdict').removeprefix('backgrounds.')}: {_tally(rows, column)}.")
-    return "\n".join([*lines, f"Runs: {_tally(rows, 'status')}."])
+    lines += [f"{name}: {tally(rows, column)}." for name, column in verdict_columns(rows).items()]
+    return "\n".join([*lines, f"Runs: {tally(rows, 'status')}."])

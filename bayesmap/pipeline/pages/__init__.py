@@ -1,0 +1,1 @@
+"""What the ``report.html`` of each command says. `bayesmap.io.report` turns it into HTML."""
