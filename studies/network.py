@@ -39,7 +39,7 @@ OTHER_SKIES = {"ecliptic": 0.214, "random8": 0.312, "random16": 0.347}  # with t
 LOUDER = 20  # the smooth sky is mapped at this many times the amplitude, to show the operator's error and not the noise
 LMAX, NSIDE, REALISATIONS = 16, 8, 10
 CANVAS = Canvas("E", "magma", np.empty((0, 3)), smooth=False)
-UNIT = "over the injected peak"
+UNIT = r"$\Omega$ per steradian, over the injected peak"
 
 
 def save(figure: Figure, name: str) -> None:
@@ -83,7 +83,7 @@ def instrument_figures(problem: MapProblem) -> None:
     save(figure, "fig1")
 
     figure, (axes,) = plain_axes()
-    errors = {NAMES[name]: segment_error(tiling, pair) for name, pair in tiling.network.pairs.items()}
+    errors = {NAMES[name]: segment_error(tiling, tiling.network.pairs[name]) for name in NAMES if name != TOTAL}
     draw_segment_errors(axes, errors)
     for name, error in errors.items():
         print(
@@ -98,7 +98,7 @@ def ratio_figure(estimates: dict[str, MapEstimate], truth: np.ndarray, name: str
     axes.axhline(1, color="0.7", linewidth=0.6)
     for key, estimate in estimates.items():
         axes.semilogy(power_of(estimate, truth) / power_of(estimate, estimate.clean()[0]), ".-", label=NAMES[key])
-    axes.set(xlabel="$l$", ylabel=r"$C_l^\mathrm{in} / C_l^\mathrm{out}$", xticks=range(0, LMAX + 1, 2))
+    axes.set(xlabel=r"$\ell$", ylabel=r"$C_\ell^\mathrm{in} / C_\ell^\mathrm{out}$", xticks=range(0, LMAX + 1, 2))
     axes.legend(frameon=False)
     save(figure, name)
 
@@ -128,7 +128,7 @@ def source_figures(estimates: dict[str, MapEstimate], truth: np.ndarray) -> None
     axes.fill_between(range(LMAX + 1), mean - spread, mean + spread, color="C4", alpha=0.3, label="± 2σ")
     axes.plot(mean, "C4", label=f"mean of {REALISATIONS} realisations")
     axes.axhline(1, color="black", dashes=(4, 3), linewidth=1)
-    axes.set(xlabel="$l$", ylabel=r"$C_l^\mathrm{out} / C_l^\mathrm{in}$", xticks=range(0, LMAX + 1, 2))
+    axes.set(xlabel=r"$\ell$", ylabel=r"$C_\ell^\mathrm{out} / C_\ell^\mathrm{in}$", xticks=range(0, LMAX + 1, 2))
     axes.legend(frameon=False)
     save(figure, "fig8")
     show("C_l out over in, of the network", pd.DataFrame({"mean": mean, "two sigma": spread}).T)

@@ -56,18 +56,23 @@ def main() -> None:
         if len(estimates) > 1:
             mean, spread = table["mean"], table["scatter"] = estimates.mean(axis=0) / true, estimates.std(axis=0) / true
             axes.fill_between(
-                range(lmax + 1), mean - spread, mean + spread, color="C4", alpha=0.3, label="100 realisations"
+                range(lmax + 1),
+                mean - spread,
+                mean + spread,
+                color="C4",
+                alpha=0.3,
+                label="100 realisations: mean ± 1σ",
             )
         axes.errorbar(
             range(lmax + 1), table["first"], table["error"], fmt="o", markersize=4, label="one realisation, ± 1σ"
         )
         axes.set(
-            title=f"exact basis, source and map to l = {lmax}",
-            xlabel="$l$",
+            title=rf"exact basis, source and map to $\ell$ = {lmax}",
+            xlabel=r"$\ell$",
             ylim=(-1, 3) if lmax == 16 else (-6, 8),
             xticks=range(0, lmax + 1, 4),
         )
-        axes.set_ylabel(r"$C_l^\mathrm{out} / C_l^\mathrm{in}$")
+        axes.set_ylabel(r"$C_\ell^\mathrm{out} / C_\ell^\mathrm{in}$")
         axes.legend(frameon=False, loc="upper right" if lmax == 16 else "upper left")
         peak = estimate.pixels(result.truth[None], 64).max()
         show(

@@ -63,8 +63,8 @@ class FittedPoint(Sky):
     @property
     def parameters(self) -> tuple[Parameter, ...]:
         return (
-            Parameter("theta", Colatitude(), r"$\theta$", edges=(False, False), limits=(0, np.pi)),
-            Parameter("phi", _LONGITUDE, r"$\phi$", edges=(False, False), is_angle=True),
+            Parameter("theta", Colatitude(), r"$\theta$ [rad]", edges=(False, False), limits=(0, np.pi)),
+            Parameter("phi", _LONGITUDE, r"$\phi$ [rad]", edges=(False, False), is_angle=True),
         )
 
     def joint_prior(self, fixed: Mapping[str, float], custom: Collection[str]) -> tuple[list[str], Prior] | None:

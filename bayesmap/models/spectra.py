@@ -87,7 +87,8 @@ def _amplitude(low: float, high: float) -> Parameter:
 
 
 def _frequency(name: str, low: float = -4, high: float = -2) -> Parameter:
-    return Parameter(f"log_f{name}", Uniform(low, high), rf"$\log_{{10}}f_\mathrm{{{name}}}$", limits=(-9, 3))
+    label = rf"$\log_{{10}}(f_\mathrm{{{name}}}/\mathrm{{Hz}})$"
+    return Parameter(f"log_f{name}", Uniform(low, high), label, limits=(-9, 3))
 
 
 def _smoothing(index: str) -> Parameter:

@@ -44,7 +44,8 @@ def pp_figure(model: Model, names: Sequence[str], ranks: np.ndarray, test: Unifo
             lines = axes.plot(level, (shares[columns] - offset).T, color=f"C{index}", **style)
             lines[0].set_label(f"{label}: $p$ = {least:.2g}" + ("" if alone else f", least of {len(columns)}"))
     upper.legend(loc="upper left", fontsize=8, frameon=False)
+    upper.text(0.98, 0.02, "grey: 1, 2 and 3σ of uniform ranks", ha="right", size=8, transform=upper.transAxes)
     title = f"{count} injection{'s' * (count > 1)}, combined $p$ = {test.p_value:.2g}"
     upper.set(xlim=(0, 1), ylim=(0, 1), ylabel="share of injections", title=title)
-    lower.set(xlabel="posterior probability below the truth", ylabel="excess")
+    lower.set(xlabel="posterior probability below the truth", ylabel="less the diagonal")
     return figure

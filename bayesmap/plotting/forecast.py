@@ -40,12 +40,13 @@ def forecast_figure(
     lowest, highest = curves[ALL].min(), max(curve.max() for curve in curves.values())
     panels["S"].set(
         xlabel="frequency [Hz]",
-        ylabel=r"power-law sensitivity to $\Omega$, ratio 1",
+        ylabel=r"power-law sensitivity to $\Omega$, for SNR = 1",
         ylim=(lowest / 3, min(1e7 * lowest, 3 * highest)),
     )
     panels["S"].legend(fontsize=8, frameon=False)
     panels["L"].set(
-        xlabel="$l$", ylabel=rf"$N_l$ of $\Omega({1e3 * fref:g}\,\mathrm{{mHz}})$ per steradian, $\alpha$ = {alpha:.3g}"
+        xlabel=r"$\ell$",
+        ylabel=rf"$N_\ell$ of $\Omega({1e3 * fref:g}\,\mathrm{{mHz}})$ per steradian, $\alpha$ = {alpha:.3g}",
     )
     panels["L"].xaxis.set_major_locator(MaxNLocator(integer=True))
     for name, (larger, smaller) in overlaps.items():

@@ -21,7 +21,7 @@ def map_figure(canvas: Canvas, maps: _Maps, truth: np.ndarray | None, radiometer
     omega, (amplitude, sigma) = omega_label(fref), radiometer.maps
     canvas.draw(panels[0, 0], maps["clean"], omega, title=f"clean map, {FRAME_NAMES[canvas.frame]} frame")
     canvas.draw(panels[0, 1], maps["sigma"], omega, title="its standard deviation")
-    canvas.draw(panels[1, 0], maps["dirty"] / np.abs(maps["dirty"]).max(), "over its largest value", title="dirty map")
+    canvas.draw(panels[1, 0], maps["dirty"] / np.abs(maps["dirty"]).max(), r"$X \,/\, \max|X|$", title="dirty map")
     title = f"radiometer: {radiometer.peak.significance:.1f}σ allowing for the whole sky"
     canvas.draw(panels[1, 1], amplitude / sigma, "signal-to-noise ratio", title=title)
     if truth is not None:
@@ -51,9 +51,10 @@ def power_figure(power: _Maps, fref: float) -> Figure:
         axes.plot(l, power["injected"], color="black", dashes=(4, 3), linewidth=1, label="injected")
     axes.plot(l, power["bias"], ":", color="C1", label="noise bias, which is taken off")
     axes.errorbar(l, power["c_l"], power["error"], fmt="o", markersize=4, label="clean map, ± 1σ")
-    axes.set(xlabel="$l$", ylabel=rf"$C_l$ of $\Omega({1e3 * fref:g}\,\mathrm{{mHz}})$ per steradian")
+    axes.set(xlabel=r"$\ell$", ylabel=rf"$C_\ell$ of $\Omega({1e3 * fref:g}\,\mathrm{{mHz}})$ per steradian")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(fontsize=9, frameon=False)
+    axes.ticklabel_format(axis="y", useMathText=True)
+    figure.legend(loc="outside lower center", ncols=2, fontsize=9, frameon=False)
     return figure
 
 
@@ -63,7 +64,7 @@ def draw_conditions(axes: Any, estimates: Mapping[str, MapEstimate]) -> None:
         condition = estimate.singular_values[0] / estimate.singular_values
         axes.semilogy(1 + np.arange(len(condition)), condition, "o-", markevery=[estimate.kept - 1], label=name)
     axes.set(xlabel="singular values kept", ylabel="condition number")
-    axes.legend(fontsize=9, frameon=False)
+    axes.legend(fontsize=9, frameon=False, title="dots mark the cut", title_fontsize=9)
 
 
 def draw_segment_errors(axes: Any, errors: Mapping[str, SegmentError]) -> None:

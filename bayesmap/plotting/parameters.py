@@ -17,7 +17,8 @@ _LOW_DEGREE = 4
 def corner_figure(model: Model, posterior: Posterior, truths: dict[str, float]) -> Figure:
     """The noise and the spectra, with 68% and 95% regions. The many b_lm are shown only if nothing else is free."""
     of_skies = model.sky_names
-    names = ([name for name in model.names if name not in of_skies] or list(model.names))[:_MOST_PANELS]
+    wanted = [name for name in model.names if name not in of_skies] or list(model.names)
+    names = wanted[:_MOST_PANELS]
     labels = [model.parameters[name].label for name in names]
     samples = np.column_stack([model.parameters[name].unwrapped(posterior[name], truths.get(name)) for name in names])
     side = 1.5 + 2 * len(names)
@@ -54,7 +55,7 @@ def corner_figure(model: Model, posterior: Posterior, truths: dict[str, float]) 
         low, median, high = np.quantile(draws, [0.025, 0.5, 0.975])
         digits = int(np.clip(2 - np.log10((high - low) / 2 + 1e-12), 0, 8))
         interval = f"{median:.{digits}f}^{{+{high - median:.{digits}f}}}_{{-{median - low:.{digits}f}}}"
-        axes.set_title(f"{label} $={interval}$", size=9)
+        axes.set_title(f"{label} $={interval}$", size=8.5, loc="left")
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
@@ -62,6 +63,7 @@ def corner_figure(model: Model, posterior: Posterior, truths: dict[str, float]) 
     figure.subplots_adjust(left=1.2 / side, bottom=1.2 / side, top=1 - 0.4 / side, right=1 - 0.3 / side)
     if len(names) > 1:
         note = "medians with 95% intervals\n68% and 95% regions" + "\nred: true values" * bool(truths)
+        note += f"\nthe first {len(names)} of {len(wanted)} parameters" * (len(wanted) > len(names))
         figure.text(0.96, 0.95, note, ha="right", va="top", size=9)
     return figure
 

@@ -65,7 +65,7 @@ class Canvas:
             size=8,
             path_effects=outline,
         )
-        axes.set_yticks(np.radians([-60, -30, 0, 30, 60]))
+        axes.set_yticks(np.radians([-60, -30, 0, 30, 60]), ["−60°", "−30°", "0°", "30°", "60°"])
         axes.tick_params(axis="y", labelsize=8)
         axes.grid(color="0.7", alpha=0.35, linewidth=0.5)
         theta, phi = self._sources

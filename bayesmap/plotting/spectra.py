@@ -1,6 +1,6 @@
 """The fitted spectra beside the data."""
 
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from bayesmap.inference.spectra import SpectralFit
 from bayesmap.models import Model
 
 _UNITS = {"strain": "strain", "doppler": "fractional frequency", None: "the file's channel"}
+_DASHES = ((5, 3), (1, 2), (6, 2, 1, 2), (12, 3))
 
 
 def _band(axes: Any, freqs: np.ndarray, quantiles: np.ndarray, label: str, colour: str) -> None:
@@ -52,14 +53,12 @@ def spectra_figure(
         for sky in skies:
             quantiles, name = np.quantile(sky.omega(fit.freqs), [0.025, 0.5, 0.975], axis=0), sky.background.name
             _band(axes, millihertz, quantiles, f"{name}: median and 95% band", colours[name])
-        for style, (name, omega) in enumerate(injected.items()):
-            axes.plot(
-                millihertz, omega, color="black", dashes=(4 + 2 * style, 3), linewidth=1, label=f"injected {name}"
-            )
-        axes.set(yscale="log", xlabel="frequency [mHz]", ylabel=r"$\Omega(f)$")
+        for (name, omega), dashes in zip(injected.items(), cycle(_DASHES)):
+            axes.plot(millihertz, omega, color="black", dashes=dashes, linewidth=1, label=f"injected {name}")
+        axes.set(yscale="log", xlabel="frequency [mHz]", ylabel=r"$\Omega_\mathrm{GW}(f)$")
         if axes.dataLim.y0 < (floor := 1e-10 * axes.dataLim.y1):  # a spectrum with a cut falls without end
             axes.set_ylim(floor, 3 * axes.dataLim.y1)
-        axes.legend(fontsize=8, frameon=False)
+        axes.legend(fontsize=8, handlelength=3, frameon=False)
     for axes in panels.values():
         axes.set_xscale("log")
         axes.xaxis.set(
