@@ -1,11 +1,21 @@
 """The one exception that stands for a mistake in the user's input."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """A mistake that the user can put right. The message names the value and the remedy."""
+
+
+@contextmanager
+def located(place: object, caught: type[ValueError] = InputError) -> Iterator[None]:
+    """A context that turns an error of the kind `caught` into an `InputError` that begins with the `place`."""
+    try:
+        yield
+    except caught as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:

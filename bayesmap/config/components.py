@@ -12,7 +12,7 @@ from bayesmap.config.detectors import build_detectors, detector_named, known_det
 from bayesmap.config.ini import RunConfig
 from bayesmap.config.parts import SKY_NAMES, SPECTRUM_NAMES, fitted_sky, injected_sky, spectrum_named
 from bayesmap.config.values import parse_call
-from bayesmap.errors import InputError, unknown
+from bayesmap.errors import InputError, located, unknown
 from bayesmap.instrument import Detector
 from bayesmap.io.skymaps import read_map, read_sky
 from bayesmap.models import Background, Component, InstrumentNoise, Model, PixelSky, Prior, noise_of
@@ -68,14 +68,12 @@ def _component_names(text: str) -> list[str]:
 @contextmanager
 def _values_for(name: str, table: Mapping[str, Any], read: Callable[[str], PixelSky]) -> Iterator[Values]:
     """The entry of `table` for one component, all of which must be used within the context."""
-    try:
+    with located(name, ValueError):
         given = {key.lower(): entry for key, entry in table.items()}.get(name, {})
         if not isinstance(given, dict):
             raise InputError("its entry must be a dictionary, as in {'alpha': 2/3}")
         yield (values := Values(given, read))
         values.refuse_others()
-    except ValueError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def _refuse_linear(name: str, *values: float) -> None:

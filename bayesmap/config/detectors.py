@@ -9,7 +9,7 @@ import numpy as np
 from bayesmap.config.ini import RunConfig
 from bayesmap.config.observing import on_their_orbits
 from bayesmap.config.values import parse_value
-from bayesmap.errors import InputError, unknown
+from bayesmap.errors import InputError, located, unknown
 from bayesmap.instrument import DETECTORS, Detector, Geocentric, Heliocentric, Network, Orbit
 from bayesmap.instrument.orbits import EARTH_LONGITUDE
 from bayesmap.io.reading import expanded
@@ -75,10 +75,8 @@ def known_detectors(config: RunConfig) -> dict[str, Detector]:
     known = dict(DETECTORS)
     with config.blame("params", "triangles"):
         for name, given in (config.params.triangles or {}).items():
-            try:
+            with located(name):
                 known[_plain(name)] = _triangle(_plain(name), given)
-            except InputError as error:
-                raise InputError(f"{name}: {error}") from None
     return known
 
 

@@ -2,8 +2,8 @@
 
 import configparser
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import ValidationError
 
 from bayesmap.config.options import SECTIONS, Inj, Map, Params, RunParams, Section
-from bayesmap.errors import InputError, unknown
+from bayesmap.errors import InputError, located, unknown
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,14 +24,10 @@ Arrays = tuple["np.ndarray", ...]
 _MOST_CHARACTERS = 2_000_000
 
 
-@contextmanager
-def _blame(source: Path, section: str, key: str = "", value: Any = None) -> Iterator[None]:
+def _blame(source: Path, section: str, key: str = "", value: Any = None) -> AbstractContextManager[None]:
     shown = " ".join(str(value).split())
     place = f"[{section}]" + (f" {key}" if key else "") + ("" if value is None else f" = {shown[:70]}")
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(f"{source}: {place}{'...' * (len(shown) > 70)}: {error}") from None
+    return located(f"{source}: {place}{'...' * (len(shown) > 70)}", ValueError)
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -13,7 +12,7 @@ from bayesmap.config.changes import FILE_ENTRIES, Key, Typed, changed, resolve_k
 from bayesmap.config.detectors import data_files
 from bayesmap.config.ini import RunConfig, Settings, config_from, parse_ini, read_text, typed_sections
 from bayesmap.config.values import parse_call, parse_value
-from bayesmap.errors import InputError, unknown
+from bayesmap.errors import InputError, located, unknown
 from bayesmap.io.reading import expanded
 from bayesmap.io.rows import read_rows
 
@@ -29,14 +28,6 @@ _SEED = Key("run_params", "seed")
 def derived_seed(seed: int, identity: str) -> int:
     """A seed that depends only on `seed` and `identity`. It is short enough to pass through a spreadsheet."""
     return int.from_bytes(hashlib.sha256(f"{seed}/{identity}".encode(errors="surrogatepass")).digest()[:6])
-
-
-@contextmanager
-def _at(place: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -64,7 +55,7 @@ class Sweep:
         typed = changed(self.typed, Key("run_params", "fixseed"), "none")
         own = {_SEED: str(derived_seed(seed, member.name)), Key("run_params", "out_dir"): str(folder.absolute())}
         for key, text in sorted((own | member.changes).items()):  # a whole dictionary comes before its entries
-            with _at(f"{source}: {self.headings.get(key, key)} = {text[:70]}"):
+            with located(f"{source}: {self.headings.get(key, key)} = {text[:70]}"):
                 typed = changed(typed, key, text)
         for key, path in _files(config_from(typed, source)).items():
             typed = changed(typed, key, path)
@@ -173,7 +164,7 @@ def _heading(typed: str, base: Typed, headings: dict[Key, str]) -> Key:
 
 def _table(path: Path, base: Typed, headings: dict[Key, str]) -> list[Member]:
     rows, members = read_rows(path), []
-    with _at(f"{path}: the header"):
+    with located(f"{path}: the header"):
         keys = {typed: _heading(typed, base, headings) for typed in rows[min(rows)] if typed.lower() not in _LABELS}
     for number, row in rows.items():
         changes = {key: row[typed] for typed, key in keys.items() if row[typed]}
@@ -205,12 +196,12 @@ def read_sweep(path: str | Path) -> Sweep:
     """The sweep in the file at `path`. Its ``base`` and ``table`` are found from that file's folder."""
     typed = _sections(source := Path(path))
     own, grid = (typed.pop(name, {}) for name in _OWN)
-    with _at(f"{source}: [sweep]"):
+    with located(f"{source}: [sweep]"):
         if others := [key for key in own if key not in ("base", "table")]:
             raise unknown("key", others[0], ("base", "table"))
         files = {key: source.parent / expanded(text.strip("'\"")) for key, text in own.items() if text}
     if "base" in files:
-        with _at(f"{source}: [sweep] base"):
+        with located(f"{source}: [sweep] base"):
             if is_sweep(files["base"]):
                 raise InputError(f"{files['base']} is itself a sweep. Name the ini file of one run")
             parse_ini(ini_text(below := _sections(files["base"])), files["base"])
@@ -220,7 +211,7 @@ def read_sweep(path: str | Path) -> Sweep:
         raise InputError(f"{source}: nothing changes from run to run. Add a [grid], or table = FILE.csv under [sweep]")
     rows = _table(files["table"], typed, headings) if "table" in files else [Member("", {})]
     for name, text in grid.items():
-        with _at(f"{source}: [grid] {name} = {' '.join(text.split())[:70]}"):
+        with located(f"{source}: [grid] {name} = {' '.join(text.split())[:70]}"):
             key = _heading(name, typed, headings)
             axes[key] = _axis(key, text)
     return Sweep(base, typed, headings, _members(source, rows, axes))

@@ -20,6 +20,7 @@ from bayesmap.io.atomic import buffered
 from bayesmap.io.layouts import DATASET, Contents, read_blip, read_hdf5, read_text
 from bayesmap.io.orbits import holds_orbit, read_orbit, write_orbit
 from bayesmap.io.reading import reading
+from bayesmap.parallel import slices
 
 FORMAT = 2
 """The newest that is read. It adds detectors other than LISA, whose own data are written in format 1."""
@@ -119,7 +120,7 @@ def write_series(
         for name, each in zip(names, series, strict=True):
             fields, times = np.dtype([(field, float) for field in ("t", *each.tdi.names)]), each.times
             table = file.create_dataset(f"{name}/{DATASET}" if len(names) > 1 else DATASET, (len(times), 1), fields)
-            for rows in (slice(at, at + 2**16) for at in range(0, len(times), 2**16)):
+            for rows in slices(len(times), 2**16):
                 table[rows] = np.column_stack([times[rows], *each.values[:, rows]]).view(fields)
             table.attrs.update(dt=1 / each.fs, bayesmap_units=each.tdi.units, bayesmap_generation=each.tdi.generation)
 
