@@ -110,8 +110,9 @@ def test_the_example_of_checking_detects_the_source(tutorial):
 def test_the_example_of_populations_resolves_the_loud_binary():
     Path("dwd.csv").write_text("f,h,lat,long\n1e-3,1e-24,0,4\n2e-3,1e-24,0.1,4\n5e-3,1e-21,0,1\n")
     Path("strings.txt").write_text("f omega\n1e-4 1e-9\n1e-2 1e-10\n")
-    dwd = run_examples("populations.md")["dwd"]
-    assert (dwd.binaries, dwd.resolved) == (3, 1)
+    names = run_examples("populations.md")
+    assert (names["dwd"].binaries, names["dwd"].resolved) == (3, 1)
+    assert_allclose(names["flat"].spectrum.omega(np.array([1e-3]), np.zeros(1)), 1e-12)
 
 
 def test_the_script_for_slurm_runs_with_a_local_cluster_in_its_place(monkeypatch):

@@ -294,13 +294,3 @@ def test_a_template_keeps_its_own_catalogue_with_reused_data_and_in_a_calibratio
     fitting |= {"inj__injection": None, "inj__doInj": None, "inj__gaps": {"length": 1e4, "every": 3e5}}
     status, output, _ = cli("check", ini(**fitting, **{"priors__powerlaw_popmap.alpha": "0, 1"}))
     assert status == 0 and "bayesmap calibrate" in output and "gaps = " in output and "dwd.txt" in output
-
-
-def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
-    page, names = (Path(__file__).parents[1] / "docs/populations.md").read_text(encoding="utf-8"), {}
-    monkeypatch.chdir(tmp_path)
-    Path("dwd.csv").write_text(text_of(ROWS, ",", ",".join(NAMES) + "\n"))
-    Path("strings.txt").write_text("1e-4 1e-12\n0.1 1e-11\n")
-    exec(page.partition("```python")[2].partition("```")[0], names)
-    assert names["dwd"].binaries == 12
-    assert_allclose(names["flat"].spectrum.omega(np.array([1e-3]), np.zeros(1)), 1e-12)
