@@ -83,12 +83,14 @@ def test_a_detection_has_a_place_and_every_warning_is_in_the_verdict(fit):
     detected = summary | {"backgrounds": {"powerlaw_sph": {"verdict": "detected", "reason": "9.0 sigma"}}}
     found = fit_page(folder, result, detected).verdict[0]
     assert found.tone == "good" and place(summary["skies"]["powerlaw_sph"]["peak"]) in " ".join(found.lines)
+    fixed = detected | {"skies": {"powerlaw_sph": {"peak": {"theta": 1.0, "phi": 2.0}}}}
+    assert "was not fitted" in fit_page(folder, result, fixed).verdict[0].lines[-1]
 
     for verdict, tone in (("poor", "bad"), ("good", "doubt")):
         diagnostics = summary["diagnostics"] | {"converged": False, "warnings": ["NOT CONVERGED: few.", "An edge."]}
         troubled = summary | {"diagnostics": diagnostics, "fit": summary["fit"] | {"verdict": verdict}}
         findings = fit_page(folder, result, troubled).verdict
-        assert findings[1] == ("bad", "Not converged", ["few."]) and findings[-1][::2] == (tone, ["An edge."])
+        assert findings[1] == ("bad", "Not converged", ["Few."]) and findings[-1][::2] == (tone, ["An edge."])
 
 
 def test_only_a_runs_own_report_is_replaced_or_removed(tmp_path):

@@ -48,7 +48,9 @@ def background_finding(name: str, summary: Summary, fref: float) -> Finding:
     if entry["verdict"] == DETECTED:
         if amplitude := summary["parameters"].get(f"{name}.log_omega0"):
             lines.append(f"log₁₀ Ω₀ = {interval(amplitude)} at 95%, with fref = {fref:g} Hz.")
-        if sky := summary["skies"].get(name):
+        if (sky := summary["skies"].get(name)) and "antipode_probability" not in sky:
+            lines.append(f"Its place was not fitted. The model has it at {place(sky['peak'])}.")
+        elif sky:
             lines.append(f"It is brightest at {place(sky['peak'])}.")
             lines += map(sentence, describe_peak(sky) + describe_narrowing(sky))
     return Finding(_TONES.get(entry["verdict"], "doubt"), f"{name}: {entry['verdict']}", lines)
@@ -64,7 +66,7 @@ def _verdict(summary: Summary, fref: float) -> Iterator[Finding]:
     if diagnostics["converged"]:
         yield Finding("good", describe_convergence(diagnostics))
     else:
-        yield Finding("bad", "Not converged", [line.removeprefix(UNCONVERGED) for line in shortfalls])
+        yield Finding("bad", "Not converged", [sentence(line.removeprefix(UNCONVERGED)) for line in shortfalls])
     if summary["fit"]["verdict"] == "poor":
         yield Finding("bad", "Poor fit", others)
     else:
