@@ -120,6 +120,6 @@ def sweep_page(folder: Path, design: Sweep, rows: Sequence[Row], draw: bool) -> 
         list(_verdict(rows, verdicts)),
         list(_tables(folder, rows, changed, verdicts)),
         [_picture(rows, changed)] if draw and wanted and verdicts else [],
-        settings_tables(design.base.settings()),
+        [table._replace(note="Before each run's own changes.") for table in settings_tables(design.base.settings())],
         "They are drawn when the sweep has finished." if wanted else "None were drawn, since figures = 0.",
     )
