@@ -18,8 +18,7 @@ from bayesmap.inference.likelihood import Likelihood, row_blocks
 from bayesmap.instrument.grid import Grid
 from bayesmap.instrument.hermitian import cholesky, pack, unpack, whiten
 from bayesmap.instrument.interpolation import MOST_NODES, gauss_nodes
-from bayesmap.models.model import Model
-from bayesmap.models.spectra import PowerLaw, Spectrum
+from bayesmap.models.spectra import PowerLaw
 
 Reference = Callable[[Grid], np.ndarray]
 """A packed covariance near that of the data, on any grid."""
@@ -109,11 +108,6 @@ def _model_at(exact: Likelihood, theta: np.ndarray) -> Reference:
     return lambda grid: exact.model.covariance(grid)(theta)
 
 
-def sharp_spectra(model: Model) -> list[Spectrum]:
-    """Those that may have breaks or cuts, and so need more frequencies than the noise."""
-    return [background.spectrum for background in model.backgrounds if not isinstance(background.spectrum, PowerLaw)]
-
-
 def rough_likelihood(
     exact: Likelihood, theta: np.ndarray | None = None, level: int = 0, detail: float = 1
 ) -> Likelihood:
@@ -125,7 +119,7 @@ def rough_likelihood(
     full = exact.grid
     bends = np.ptp(_stretched(full)[0]) + max(d.arm_phase(full.freqs[-1]) for d in full.network.detectors)
     # A cut is far sharper than the noise, and each parameter beyond a power law's two lets a spectrum bend once more.
-    if spectra := sharp_spectra(exact.model):
+    if spectra := [b.spectrum for b in exact.model.backgrounds if not isinstance(b.spectrum, PowerLaw)]:
         bends = max(bends + 2.5 * np.ptp(np.log(full.freqs)), *(2 * (len(s.parameters) - 2) for s in spectra))
     reference = _smooth_power(exact) if theta is None else _model_at(exact, theta)
     # A baseline sweeps across the sky once a year, and sees all of its multipoles.

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 import numpy as np
 
 from bayesmap.arrays import Array, jax
-from bayesmap.inference.compression import FINEST_LEVEL, compression_error, rough_likelihood, sharp_spectra
+from bayesmap.inference.compression import FINEST_LEVEL, compression_error, rough_likelihood
 from bayesmap.inference.guide import Squares, guide_to
 from bayesmap.inference.likelihood import Likelihood
 from bayesmap.inference.modes import spread
 from bayesmap.instrument.interpolation import MOST_NODES
 
 _CHECKED_DRAWS = 24
+_MANY_NODES = 600  # from here on, a guide repays its making and its corrections
 _SMOOTH_LEVEL = 3  # its frequencies resolve a smooth spectrum
 _GOOD_GUIDE, _USEFUL_GUIDE = 0.2, 1.0  # the scatter of its error in ln L over the posterior
 
@@ -21,15 +22,17 @@ _GOOD_GUIDE, _USEFUL_GUIDE = 0.2, 1.0  # the scatter of its error in ln L over t
 class Ladder:
     """The compressed `likelihood` that stands for the `exact` one, and the `seconds` spent making and checking it.
 
-    A network also has a `guide`, unless that proves too poor, and so has a free sky at the many frequencies of a sharp
-    spectrum. `drift` is the largest error that the last check met.
+    A network also has a `guide`, unless that proves too poor, and so has a free sky on the many nodes of a wide band
+    or a sharp spectrum. `drift` is the largest error that the last check met.
     """
 
     def __init__(self, exact: Likelihood) -> None:
         self.exact, self.model, self.seconds, self.drift, self._level = exact, exact.model, 0.0, 0.0, 1
-        free_sky = any(background.sky.is_free for background in exact.model.backgrounds)
-        self._guided, self._detail = bool(exact.grid.network.pairs or (free_sky and sharp_spectra(exact.model))), 1.0
+        self._guided, self._detail = bool(exact.grid.network.pairs), 1.0
         self.centre_on(None)
+        if not self._guided and any(background.sky.is_free for background in exact.model.backgrounds):
+            self._guided = self.likelihood.weights.size > _MANY_NODES
+            self._renew_guide(None)
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -46,6 +49,10 @@ class Ladder:
         """Compress anew, around a fit `theta` or else around the data's mean power."""
         with self._timed():
             self.likelihood = rough_likelihood(self.exact, theta, self._level, self._detail)
+        self._renew_guide(theta)
+
+    def _renew_guide(self, theta: np.ndarray | None) -> None:
+        with self._timed():
             self.guide: Squares | None = guide_to(self.likelihood, theta) if self._guided else None
 
     def _scatter(self, draws: np.ndarray, exact_values: np.ndarray) -> float:
