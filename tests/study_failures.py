@@ -79,7 +79,7 @@ def reset(command, changes):
 
 def killed(command, seconds):
     process, how = start(command), random.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-    time.sleep(delay := random.uniform(0.3, 1) * seconds)
+    time.sleep(delay := random.uniform(0.2, 0.8) * seconds)  # the first run was slower: it filled the caches
     with suppress(ProcessLookupError):
         (os.kill if how == signal.SIGTERM else os.killpg)(process.pid, how)  # a terminal's Ctrl-C reaches all workers
     began, (status, said) = time.monotonic(), ending(process)
