@@ -34,6 +34,7 @@ def table(separator=" ", order=(0, 1, 2, 3), times=TIMES):
     [
         table(),
         table().rstrip(),
+        table().replace("-", "−"),
         "\ufeff" + table("\t").replace("\n", "\r\n"),
         "# made yesterday\n# t X Y Z\n" + table("   ") + "\n\n",
         "Run 7, LISA\n\nTime [s],X,Y,Z\n" + table(", ").replace("\n", "\n\n", 3) + ",,,\n",

@@ -95,6 +95,7 @@ def test_any_damaged_ini_gets_its_settings_or_one_line_of_error(tmp_path, monkey
         lambda text: text.replace("e-", "e−").replace("2/3", "2\u2009/\u200b3"),
         lambda text: text.replace("{'", "{‘").replace(" '", " ‘").replace("'", "’"),
         lambda text: text.replace("= {", '= "{').replace("}}", '}}"').replace("}, ", "},\n  "),
+        lambda text: text.replace("= out", "= “out”"),
         lambda text: text.replace("= {", "= '{").replace("}}", "}}'"),
     ],
 )

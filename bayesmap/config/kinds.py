@@ -11,6 +11,8 @@ from bayesmap.config.values import parse_value
 from bayesmap.errors import InputError, unknown
 from bayesmap.io.reading import expanded
 
+_QUOTES = dict(zip("'\"‘“", "'\"’”", strict=True))
+
 
 def _from_text(read: Callable[[str], Any]) -> BeforeValidator:
     return BeforeValidator(lambda value: read(value) if isinstance(value, str) else value)
@@ -19,8 +21,8 @@ def _from_text(read: Callable[[str], Any]) -> BeforeValidator:
 def _text(text: str) -> str:
     if "\n" in text:
         raise InputError("an indented line continues the value above it. Remove the indentation")
-    if text[0] in "'\"":
-        if len(text) < 3 or text[-1] != text[0]:
+    if closing := _QUOTES.get(text[0]):
+        if len(text) < 3 or text[-1] != closing:
             raise InputError("the closing quote is missing. A # or ; after a space starts a comment")
         return text[1:-1]
     return text

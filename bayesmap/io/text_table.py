@@ -17,6 +17,10 @@ _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][-+]?\d+)?|nan", re.I
 _CELL_ERROR = re.compile(r"#(REF!|DIV/0!|VALUE!|NUM!|NULL!|NAME\?|N/A\b)")
 
 
+def _plain(text: str) -> str:
+    return _CELL_ERROR.sub("nan", text).replace("−", "-")  # the minus sign of a PDF
+
+
 class _Text(io.TextIOWrapper):
     """A file in which a spreadsheet's errors read as missing numbers, and not as comments that hide their rows."""
 
@@ -24,10 +28,10 @@ class _Text(io.TextIOWrapper):
         super().__init__(path.open("rb"), encoding="utf-8-sig", errors="replace")
 
     def line(self) -> str:
-        return _CELL_ERROR.sub("nan", self.readline(_LONGEST_LINE))
+        return _plain(self.readline(_LONGEST_LINE))
 
     def read(self, size: int | None = -1) -> str:
-        return _CELL_ERROR.sub("nan", super().read(size) + self.readline(_LONGEST_LINE))
+        return _plain(super().read(size) + self.readline(_LONGEST_LINE))
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
