@@ -56,7 +56,7 @@ def start(command, most_bytes=None):
 def ending(process):
     """The exit status of a `process`, and what it said, which is never a traceback."""
     said = process.communicate()[1]
-    assert "Traceback" not in said, said
+    assert "Traceback" not in said and "resource_tracker" not in said, said
     return process.returncode, said
 
 

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import io
 import os
 from collections.abc import Iterator
@@ -14,6 +15,11 @@ PARTIAL = ".partial-"
 """The start of the name of a file that is still being written."""
 
 
+def is_full(error: Exception) -> bool:
+    """Whether a full disk or a quota caused the `error`, which is then no mistake in the input."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A temporary path with the same ending, which replaces `path` once the context ends without an error."""
@@ -25,8 +31,12 @@ def atomically(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
-        advice = "Free some space, or check the folder's permissions. What had finished is kept"
-        raise OSError(error.errno, f"{path} could not be written ({error.strerror or error}). {advice}") from error
+        if error.errno and not is_full(error):  # NumPy and Astropy report a short write without a number
+            raise
+        advice = "Free some space and start again: what had finished is kept"
+        raise OSError(
+            error.errno or errno.ENOSPC, f"{path} could not be written ({error.strerror or error}). {advice}"
+        ) from error
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -1,6 +1,5 @@
 """The folder of a run: who may write to it, and what it remembers for a resumed run."""
 
-import errno
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from bayesmap import __version__
 from bayesmap.errors import InputError
-from bayesmap.io.atomic import PARTIAL, atomically, write_text
+from bayesmap.io.atomic import PARTIAL, atomically, is_full, write_text
 from bayesmap.io.report import reports_in
 from bayesmap.io.series import read_recipe
 
@@ -60,7 +59,7 @@ class RunFolder:
         except Timeout:
             raise InputError(f"{self.path} is in use by a run that is still going. Wait, or choose another") from None
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no mistake of the user's
+            if is_full(error):
                 raise
             raise InputError(f"{self.path} cannot be written to ({error.strerror}). Choose another folder") from None
         try:

@@ -29,6 +29,7 @@ _LOCAL_SETTINGS = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,  # trimming slows NumPy's temporaries
 }
 _ONE_AT_A_TIME = threading.Lock()  # the jobs of one process would share their logs
+_BARS = threading.RLock()  # tqdm's own is a semaphore, which a stopped worker would leak with a warning
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,9 @@ def _stop_workers(cluster: Any) -> None:
 def _attempt(task: Callable[[], Any], cores: list[int], version: str) -> Outcome:
     """Run `task` in a worker."""
     from distributed import get_worker
+    from tqdm import tqdm
 
+    tqdm.set_lock(_BARS)
     began = time.perf_counter()
     try:
         if version != __version__:

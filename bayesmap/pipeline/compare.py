@@ -11,7 +11,7 @@ import numpy as np
 from bayesmap.config.components import build_model
 from bayesmap.config.ini import RunConfig
 from bayesmap.errors import InputError
-from bayesmap.io.atomic import write_figure
+from bayesmap.io.atomic import is_full, write_figure
 from bayesmap.io.report import is_report, report_path, write_report
 from bayesmap.io.result import Result
 from bayesmap.models import Model
@@ -133,6 +133,8 @@ def _writing(what: str, path: str | Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
+        if is_full(error):
+            raise
         reason = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"the {what} {path} cannot be written ({reason}). Choose another with --{what}") from None
 
