@@ -41,16 +41,7 @@ from tests.study_failures import DATA, NETWORK, NOISE
         ({"params__duration": 2e10}, "10000000000"),
         ({"params__duration": 3e9}, "100000000"),
         ({"params__duration": 2e9, "params__fmax": 0.024}, "40000000"),
-        (
-            NETWORK
-            | {
-                "params__duration": 1e10,
-                "params__seglen": 10,
-                "params__fmin": 0.1,
-                "params__fmax": 0.101,
-            },
-            "40000000",
-        ),
+        (NETWORK | {"params__duration": 1e10}, "2000000"),
         ({"params__model": "+".join(f"powerlaw_isgwb-{k}" for k in range(30_000))}, "16"),
         ({"params__fmin": "[" * 101 + "1" + "]" * 101}, "100"),
         ({"params__fmin": "(" * 999}, "100"),

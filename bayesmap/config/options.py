@@ -14,6 +14,9 @@ MOST_SAMPLES = 100_000_000
 MOST_BINS = 40_000_000
 """Segments times frequencies, over the number of detectors or, in a fit, over its square: twelve years to 0.1 Hz."""
 
+MOST_SEGMENTS = 2_000_000
+"""Twelve years in segments of 200 s."""
+
 MOST_DRAWS = 1_000_000
 """Of each chain."""
 

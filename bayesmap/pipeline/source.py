@@ -10,7 +10,7 @@ import numpy as np
 from bayesmap.config.detectors import build_detectors
 from bayesmap.config.ini import RunConfig, Settings
 from bayesmap.config.observing import orbit_table, simulated_gaps
-from bayesmap.config.options import MOST_BINS
+from bayesmap.config.options import MOST_BINS, MOST_SEGMENTS
 from bayesmap.data import Tiling, TimeSeries, ideal_tiling, plan_tiling
 from bayesmap.data.segments import tiling_of
 from bayesmap.data.series import runs_between
@@ -60,6 +60,12 @@ class Data:
     def _required(self, *keys: str) -> list[Any]:
         return [self.config.require("params", key) for key in keys]
 
+    def _refuse_many_segments(self) -> None:
+        duration, seglen = self._required("duration", "seglen")
+        with self.config.blame("params", "seglen"):
+            if (count := duration / seglen) > MOST_SEGMENTS:
+                raise InputError(f"there would be {count:.2g} segments, and the limit is {MOST_SEGMENTS}. Raise seglen")
+
     def refuse_if_long(self, tiling: Tiling, power: int = 1) -> Tiling:
         """The `tiling`, unless its bins times that `power` of the number of detectors are too many."""
         bins, most = len(tiling.times) * len(tiling.freqs), MOST_BINS // len(tiling.network.detectors) ** power
@@ -72,8 +78,9 @@ class Data:
         """The segments of a direct simulation."""
         network = Network.of(build_detectors(self.config), self.tdi)
         start, duration, seglen, fmin, fmax = self._required(*_PERIOD, *_BAND)
+        self._refuse_many_segments()
         with self.config.blame("params"):
-            if (bins := duration * max(fmax - fmin, 1 / seglen)) > 2 * MOST_BINS:  # before they are laid out
+            if (bins := duration * (fmax - fmin)) > 2 * MOST_BINS:  # before they are laid out
                 raise InputError(
                     f"there would be {bins:.2g} bins, and the limit is {MOST_BINS}. Lower fmax or duration"
                 )
@@ -91,6 +98,7 @@ class Data:
     def planned_tiling(self, stretches: Sequence[np.ndarray] | None = None) -> Tiling:
         """How series of the configured length are cut up, if they have these `stretches`, or else a simulation's."""
         network, arguments = Network.of(build_detectors(self.config), self.tdi), self._required(*_PERIOD, "fs", *_BAND)
+        self._refuse_many_segments()
         stretches = stretches or self._between_gaps(network)
         with self.config.blame("params"):
             return plan_tiling(network, *arguments, stretches=stretches)  # type: ignore[misc]
@@ -100,6 +108,7 @@ class Data:
         if self.loaded is None:
             return self.refuse_if_long(self.ideal_tiling() if self.direct else self.planned_tiling())
         band = self._required(*_BAND)
+        self._refuse_many_segments()
         with self.config.blame("params"):
             tiling = tiling_of(self.loaded, *band)
         return self.refuse_if_long(tiling)
