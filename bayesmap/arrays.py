@@ -6,7 +6,7 @@ JAX takes a second to import, which a mistake in an ini file, ``post`` and ``met
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -83,13 +83,12 @@ def on_accelerator() -> bool:
 
 @contextmanager
 def on_cpu(wanted: bool) -> Iterator[None]:
-    """A context in which, if `wanted`, all threads leave any GPU alone."""
-    before = jax.default_device.value
-    jax.config.update("jax_default_device", "cpu" if wanted else before)
-    try:
+    """A context in which, if `wanted`, all threads leave any GPU alone. JAX's own holds for one thread only."""
+    with ExitStack() as stack:
+        if wanted:
+            stack.callback(jax.config.update, "jax_default_device", jax.default_device.value)
+            jax.config.update("jax_default_device", "cpu")
         yield
-    finally:
-        jax.config.update("jax_default_device", before)
 
 
 def stored(array: Array) -> Array:

@@ -1,9 +1,11 @@
 """Ctrl-C and SIGTERM, which end a command within moments, whatever its threads are doing."""
 
+import math
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ from typing import Any
 
 INTERRUPTED = 130
 _THREADS = "bayesmap-pool"
+_GRACE = 2.0  # [s] in which another signal does not interrupt the saving of the checkpoint
 
 
 @contextmanager
@@ -28,14 +31,16 @@ def thread_pool(threads: int | None) -> Iterator[ThreadPoolExecutor]:
 
 def stoppable(command: Callable[[], int]) -> int:
     """The exit status of a process's `command`. SIGTERM, a batch system's time limit, acts on it as Ctrl-C does."""
-    report, received = sys.unraisablehook, []
+    report, received = sys.unraisablehook, list[float]()
 
     def interrupt(number: int, frame: Any) -> None:
-        received.append(number)
-        raise KeyboardInterrupt
+        if not received or time.monotonic() > received[-1] + _GRACE:
+            received.append(time.monotonic())
+            raise KeyboardInterrupt
 
     def repeat(lost: Any) -> None:  # Python ignores what is raised in a callback of its collector, and JAX has one
         if issubclass(lost.exc_type, KeyboardInterrupt):
+            received.append(-math.inf)
             threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGTERM]).start()
         else:
             report(lost)

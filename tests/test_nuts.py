@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
-from bayesmap.arrays import jax, jnp
+from bayesmap.arrays import jax, jnp, on_cpu
 from bayesmap.config.components import build_model
 from bayesmap.config.ini import parse_ini
 from bayesmap.inference import NutsSettings, fit
@@ -42,6 +42,13 @@ def test_two_curved_modes_get_their_weights_and_evidence(seed, in_step, monkeypa
     value, error = mixture.evidences.total
     assert abs(value - truth) < 4 * error < 0.5
     assert abs(np.mean(mixture.z[..., -1] > 0) - SHARE) < 4 * mixture.evidences.weight_errors.max() < 0.11
+
+
+def test_keeping_off_the_gpu_holds_in_every_thread():
+    with ThreadPoolExecutor(1) as pool:
+        with on_cpu(True):
+            assert pool.submit(lambda: jax.default_device.value).result() == "cpu"
+        assert pool.submit(lambda: jax.default_device.value).result() is None
 
 
 def _marginal_detection(z):

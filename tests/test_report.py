@@ -124,7 +124,9 @@ def test_a_comparison_names_the_winner_and_spares_a_runs_report(fit, cli, tmp_pa
     assert "The data prefer ../best" in page.verdict and f"Against {MARKUP}" in page.verdict
     assert "very strong: ln B = -40.00" in page.verdict
     assert page.texts[page.texts.index("[run_params] nlive") + 2] == "123"
-    for path, message in (("report.html", "of a run"), ("result.h5", ".html"), ("absent/x.html", "cannot be written")):
+    Path("mine.html").write_text("<p>Mine</p>")
+    refused = {"report.html": "exists", "mine.html": "exists", "result.h5": ".html", "no/x.html": "cannot be written"}
+    for path, message in refused.items():
         status, _, error = cli("compare", MARKUP, "../best", "--report", path)
         assert status == 2 and message in error
     assert Path("report.html").read_bytes() == own

@@ -194,6 +194,7 @@ def test_a_map_that_was_stopped_starts_again_or_is_finished_by_post(ini, cli, mo
             assert cli("map", ini(**NETWORK))[0] == 130
     status, _, error = cli("map", "run.ini")
     assert status == 2 and "bayesmap post out" in error
+    assert cli("post", "out")[0] == 0 and Path("out/map.fits").exists()
 
 
 def test_a_map_assumes_no_slope_that_its_stored_settings_would_refuse(ini, cli):

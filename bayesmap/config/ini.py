@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Settings = dict[str, dict[str, Any]]
 """Values by section and key, as JSON can hold them."""
 
+_PATHS = ("out_dir", "datafile", "orbits", "injdir", "popfile")  # the system's names need not be UTF-8
+
 Arrays = tuple["np.ndarray", ...]
 
 _MOST_CHARACTERS = 2_000_000
@@ -90,7 +92,7 @@ def _read_section(source: Path, name: str, typed: Mapping[str, Any], inert: list
                 if homes:
                     raise InputError(f"this key belongs in [{homes[0]}]. Move it there")
                 raise unknown("key", typed_key, spelling.values())
-            if key not in idle and re.search("[\ud800-\udfff]", str(value)):
+            if key not in (*idle, *_PATHS) and re.search("[\ud800-\udfff]", str(value)):
                 raise InputError("this is not UTF-8 text. Save the file as UTF-8")
             if key in idle and "\n" in str(value) and not value.startswith("{"):
                 raise InputError("an indented line continues the value above it. Remove the indentation")

@@ -57,9 +57,9 @@ def _inject(config: RunConfig, seed: int, overconfidence: float) -> Injection:
     truth = model.prior_transform(rng.random(model.ndim))
     drawn = dict(zip(model.names, truth.tolist(), strict=True))
     injection = model.with_values(drawn)
-    exact = replace(problem, data=replace(problem.data, injection=injection)).likelihood()
-    scaled = {name: overconfidence * getattr(exact, name) for name in ("power", "weights", "offset")}
     with on_cpu(config.run_params.gpus == 0):
+        exact = replace(problem, data=replace(problem.data, injection=injection)).likelihood()
+        scaled = {name: overconfidence * getattr(exact, name) for name in ("power", "weights", "offset")}
         posterior = fit(replace(exact, **scaled), seed, sampler_settings(config))
     ranked = quantities(model, np.vstack([truth, np.resize(posterior.samples, (DRAWS, model.ndim))]))
     values, seconds = np.column_stack(list(ranked.values())), time.perf_counter() - began

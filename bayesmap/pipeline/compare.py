@@ -146,8 +146,8 @@ def _page_path(report: Path) -> Path:
         raise InputError(f"the report cannot be written, as there is no folder {report}. Check --figure and --report")
     if report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report {report} does not end in .html. Choose another with --report")
-    if is_report(report, "run") or is_report(report, "sweep"):
-        raise InputError(f"{report} is the report of a run or a sweep. Choose another with --report")
+    if report.exists() and not is_report(report, "compare"):
+        raise InputError(f"{report} exists, and is not the report of a comparison. Choose another with --report")
     return report
 
 

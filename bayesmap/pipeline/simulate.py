@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bayesmap.arrays import on_cpu
 from bayesmap.config.ini import RunConfig
 from bayesmap.config.observing import orbit_table
 from bayesmap.io.series import write_series
@@ -17,6 +18,6 @@ def simulate(config: RunConfig, overwrite: bool = False) -> Path:
     data = resolve_data(config.updated("inj", do_inj=True, load_inj=reuses or None))
     if config.params.fmin and config.params.fmax:
         data.tiling()  # a band that this series cannot serve is a mistake to hear of now
-    with claimed_for_simulation(data, overwrite) as path:
+    with claimed_for_simulation(data, overwrite) as path, on_cpu(config.run_params.gpus == 0):
         write_series(path, data.series(), data.recipe(), data.config.settings(), orbit_table(data.config))
     return path

@@ -25,7 +25,8 @@ from bayesmap.pipeline.pages.sweep import Row, sweep_page, tally, verdict_column
 
 TABLE = "sweep.csv"
 
-_PLACE = ("out_dir", "datafile", "Nthreads", "show_progress", "checkpoint", "checkpoint_interval")  # change no file
+_PLACE = ("out_dir", "datafile", "Nthreads", "N_GPU", "show_progress", "checkpoint", "checkpoint_interval")
+"""The settings that change no file of a finished run."""
 
 
 def _execute(config: RunConfig) -> dict[str, Any]:
