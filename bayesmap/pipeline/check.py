@@ -31,7 +31,7 @@ def _cost(problem: Problem) -> str:
         calls = points * 11 * (run.rounds or default_rounds(ndim))
         sampling = 2e-4 * points + (4e-6 + 5e-8 * ndim) * calls
     count = len(tiling.network.detectors)
-    seconds = 15 + count * (1e-6 * samples + 3e-5 * count * bins) + sampling + 25 * (count > 1)
+    seconds = 15 + count * (1e-6 * samples + 1e-5 * count * bins) + sampling + 25 * (count > 1)
     gigabytes = 0.7 + max(
         1.3e-7 * count * samples, 5e-7 * (2 * count**2 - 1) * bins, 4e-8 * points * ndim, 1.5e-6 * ndim**2
     )
