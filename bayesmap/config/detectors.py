@@ -24,28 +24,22 @@ def _plain(name: str) -> str:
     return re.sub(r"[-_\s]", "", name.lower())
 
 
-def _within(values: Values, name: str, default: float, low: float, high: float, unit: str) -> float:
-    if not low <= (value := default if (given := values.number(name)) is None else given) <= high:
-        raise InputError(f"{name} = {value:g} must lie between {low:g} and {high:g}{unit and ', in ' + unit}")
-    return value
-
-
 def _orbit(like: Orbit, values: Values) -> Heliocentric | Geocentric:
     def angle(name: str, default: float, most: float = 360) -> float:
-        return float(np.radians(_within(values, name, float(np.degrees(default)), -most, most, "degrees")))
+        return float(np.radians(values.within(name, float(np.degrees(default)), -most, most, "degrees")))
 
     if isinstance(like, Geocentric):
-        arm_length = _within(values, "arm_length", like.arm_length, 2e7, 1e9, "m")
-        duty = _within(values, "duty", like.duty, 0.05, 1, "")
+        arm_length = values.within("arm_length", like.arm_length, 2e7, 1e9, "m")
+        duty = values.within("duty", like.duty, 0.05, 1)
         return Geocentric(
             arm_length, angle("lon", like.longitude), angle("lat", like.latitude, 90), angle("phase", 0), duty
         )
     assert isinstance(like, Heliocentric)
-    if abs(inclination := _within(values, "inclination", -60 if like.mirrored else 60, -90, 90, "degrees")) != 60:
+    if abs(inclination := values.within("inclination", -60 if like.mirrored else 60, -90, 90, "degrees")) != 60:
         raise InputError(f"inclination = {inclination:g} must be 60 or -60: no other triangle keeps its shape")
     longitude = EARTH_LONGITUDE + angle("lead", like.longitude - EARTH_LONGITUDE)
     return Heliocentric(
-        _within(values, "arm_length", like.arm_length, 2e7, 1e10, "m"), longitude, angle("phase", 0), inclination < 0
+        values.within("arm_length", like.arm_length, 2e7, 1e10, "m"), longitude, angle("phase", 0), inclination < 0
     )
 
 
@@ -62,8 +56,8 @@ def _triangle(name: str, given: object) -> Detector:
         raise unknown("mission", str(mission), DETECTORS)
     orbit, levels = _orbit(like.orbit, values), {}
     for key, unit, low, high in (("position", "m/√Hz", 1e-16, 1e-8), ("acceleration", "m/s²/√Hz", 1e-19, 1e-11)):
-        amplitude = _within(
-            values, f"{key}_noise", 2 * like.arm_length * getattr(like.noise, key) ** 0.5, low, high, unit
+        amplitude = values.within(
+            f"{key}_noise", 2 * like.arm_length * getattr(like.noise, key) ** 0.5, low, high, unit
         )
         levels[key] = (amplitude / (2 * orbit.arm_length)) ** 2
     values.refuse_others()

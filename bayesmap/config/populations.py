@@ -44,12 +44,6 @@ def _names(values: Values, key: str) -> list[str]:
     return [name.strip(" '\"") for name in names]
 
 
-def _number(values: Values, key: str, default: float, low: float, high: float, unit: str = "") -> float:
-    if not low <= (value := default if (given := values.number(key)) is None else given) <= high:
-        raise InputError(f"{key} = {value:g} must lie between {low:g} and {high:g}{unit}")
-    return value
-
-
 def tabulated_spectrum(config: RunConfig, values: Values) -> Tabulated:
     """The spectrum in the file that the `values` name as ``table``, which must cover the band."""
     path, columns = _path(values, "table", "a text file with the columns f and omega"), _names(values, "columns")
@@ -76,7 +70,7 @@ def _plain(name: str) -> str:
 def _entry(config: RunConfig, name: str) -> dict[str, Any]:
     """The keys of the catalogue `name`: its entry in ``population_params``, or else those of the lone catalogue."""
     inj = config.inj
-    lone = {"popfile": inj.popfile, "columns": inj.columns, "delimiter": inj.delimiter, "snr_cut": inj.snr_cut}
+    lone = {key: value for key, value in inj.catalogues.items() if key != "population_params"}
     if not inj.population_params:
         if not inj.popfile:
             raise InputError(f"give its catalogue in [inj]: population_params = {{'{name}': {{'popfile': 'dwd.h5'}}}}")
@@ -116,9 +110,9 @@ def population_of(config: RunConfig, name: str) -> Population:
     }
     selection: dict[str, Any] = {
         "band": (params.fmin or 0, params.fmax or 1),
-        "snr_cut": _number(values, "snr_cut", 7, 1e-3, 1e30),
-        "t_obs": YEAR * _number(values, "t_obs", 4, 0.01, 100, ", in years"),
-        "smoothing": _number(values, "smoothing", 0.03, 0.002, 0.5),
+        "snr_cut": values.within("snr_cut", 7, 1e-3, 1e30),
+        "t_obs": YEAR * values.within("t_obs", 4, 0.01, 100, "years"),
+        "smoothing": values.within("smoothing", 0.03, 0.002, 0.5),
     }
     _text(values, "name")  # BLIP's label for its figures
     values.refuse_others()

@@ -1,8 +1,7 @@
 """Evenly sampled channels of one detector."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -67,7 +66,3 @@ class TimeSeries:
     def times(self) -> np.ndarray:
         """The time of each sample [s], (sample,)."""
         return self.start + np.arange(self.values.shape[1]) / self.fs
-
-    def first(self, duration: float) -> Self:
-        """The first `duration` [s] of the series."""
-        return replace(self, values=self.values[:, : round(duration * self.fs)])

@@ -27,8 +27,7 @@ def _from_zero(variants: Variants, background: Background, samples: np.ndarray) 
     """The likelihood ratio is local. The samples also know of other skies, and of components that can swap roles."""
     likelihood = variants.likelihood
     covariance, values = background.covariance(likelihood.grid), likelihood.model.values(samples)[background.name]
-    best = variants.covariance
-    ratios = np.array([np.linalg.norm(variants.rows(covariance(draw)[:, :, None], best)) for draw in values])
+    ratios = np.array([np.linalg.norm(variants.rows(covariance(draw)[:, :, None])) for draw in values])
     return float(ratios.mean() / max(ratios.std(), 1e-6 * ratios.mean(), 1e-300))
 
 

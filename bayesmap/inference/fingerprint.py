@@ -15,9 +15,7 @@ class Fingerprint:
     """Of the spectra that a likelihood holds. Unlike a hash it survives rounding, as from X, Y, Z to A, E, T."""
 
     shape: list[int]  # channels, segments and frequencies
-    sums: list[
-        float
-    ]  # of the logarithms of the powers and of the coherences, with irregular signs; and the unit of ln L
+    sums: list[float]  # of ln power and of the coherences, with irregular signs; and the unit of ln L
 
     @classmethod
     def of(cls, exact: Likelihood) -> Self:

@@ -6,6 +6,7 @@ likelihood then finds the maximum in milliseconds, with nothing to compile.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class Variants:
         """From an `exact` likelihood."""
         return cls(_on_nodes(exact, theta), theta)
 
-    @property
+    @cached_property
     def covariance(self) -> np.ndarray:
         """That of the best fit, packed, (channel, channel, time, freq)."""
         return np.broadcast_to(self.likelihood.function.covariance(self.theta), self.likelihood.power.shape)

@@ -70,6 +70,11 @@ class SkyPosterior:
         """Whether the sky's multipoles were fitted freely, as opposed to a template or its few parameters."""
         return self.background.sky.is_free
 
+    @property
+    def has_peak(self) -> bool:
+        """Whether the fit says where the sky is brightest."""
+        return self.is_free or self.positions is not None
+
     @cached_property
     def positions(self) -> np.ndarray | None:
         """Unit vectors (draw, xyz) to a point source whose position was fitted."""

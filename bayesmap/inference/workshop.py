@@ -12,6 +12,7 @@ from bayesmap.inference.chains import Chain, Steering, Stretch, advance, advance
 from bayesmap.inference.journal import Journal
 from bayesmap.inference.modes import Cells, Mode
 from bayesmap.inference.target import Target
+from bayesmap.parallel import slices
 
 _GPU_BATCH = 16  # the chains that advance in step. On a CPU each has a thread instead
 
@@ -54,7 +55,7 @@ class Workshop:
         shapes = [(len(mode.walkers), n, target.ndim + 3) for mode, n in zip(modes, lengths, strict=True)]
         *cuts, size = np.cumsum(np.prod(shapes, axis=1))
         jobs = [(k, z) for k, mode in enumerate(modes) for z in mode.walkers if lengths[k]]
-        parts = np.split(self.map(some, [jobs[at : at + batch] for at in range(0, len(jobs), batch)], size), cuts)
+        parts = np.split(self.map(some, [jobs[own] for own in slices(len(jobs), batch)], size), cuts)
         stretches = [Stretch.of(part.reshape(shape)) for part, shape in zip(parts, shapes, strict=True)]
         self.calls += int(sum(own.calls.sum() for own in stretches))
         return stretches

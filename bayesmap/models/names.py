@@ -49,6 +49,12 @@ class Values:
             raise InputError(f"{name} = {value!r} must be a real number")
         return None if value is None else float(value)
 
+    def within(self, name: str, default: float, low: float, high: float, unit: str = "") -> float:
+        """The real number of that name, or else the `default`, from `low` to `high`."""
+        if not low <= (value := default if (given := self.number(name)) is None else given) <= high:
+            raise InputError(f"{name} = {value:g} must lie between {low:g} and {high:g}{unit and ', in ' + unit}")
+        return value
+
     def count(self, name: str, low: int, high: int) -> int | None:
         """The whole number of that name, from `low` to `high`, or None."""
         if (value := self.number(name)) is not None and not (value.is_integer() and low <= value <= high):

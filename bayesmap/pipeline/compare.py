@@ -55,7 +55,7 @@ class _Run:
 
     def found(self) -> Summary:
         """The entries of its summary that say what was detected and where, without the costly metrics."""
-        fitted = [sky for sky in skies_of(self.result, self.config)[1] if sky.is_free or sky.positions is not None]
+        fitted = [sky for sky in skies_of(self.result, self.config)[1] if sky.has_peak]
         return {
             "backgrounds": background_verdicts(self.result, self.model),
             "parameters": {name: statistics(draws) for name, (draws, _) in self.draws().items()},

@@ -33,7 +33,7 @@ def metrics_summary(resolution: Resolution) -> Summary:
 
 def sky_summary(sky: SkyPosterior) -> Summary:
     """The peak and the metrics of a free sky, or the place of a point."""
-    if not sky.is_free and sky.positions is None:
+    if not sky.has_peak:
         return {"peak": position(points[0])} if len(points := sky.background.sky.sources) == 1 else {}
     summary: Summary = {"peak": position(sky.peak), "antipode_probability": sky.antipode_probability}
     if len(sky.sources):

@@ -30,9 +30,7 @@ def _modes(chains: Chains, skies: list[SkyPosterior]) -> list[Summary]:
     modes = []
     for k in sorted(set(chains.mode), key=lambda k: -chains.weights[k]):
         own = chains.order[:, chains.mode == k].ravel()
-        peaks = {
-            sky.background.name: position(sky.peak_of(own)) for sky in skies if sky.is_free or sky.positions is not None
-        }
+        peaks = {sky.background.name: position(sky.peak_of(own)) for sky in skies if sky.has_peak}
         modes.append({"weight": float(chains.weights[k]), "error": float(chains.weight_errors[k]), "peaks": peaks})
     return modes
 
