@@ -244,6 +244,7 @@ def test_the_local_cluster_stays_on_loopback_and_stops_on_ctrl_c(design):
     import psutil
 
     command = [sys.executable, "-m", "bayesmap", "sweep", design("fmax = 5e-3", **TINY), "--workers", "1"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its child
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         try:
             wait_for(lambda: Path("out/fmax=0.005/run.json").exists() or process.poll() is not None)
